@@ -1,0 +1,13 @@
+"""Names for the array types that the stages exchange."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Labels = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+Triple = tuple[float, float, float]
+"""One number each for z, y and x."""

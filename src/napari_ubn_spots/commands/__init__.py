@@ -1,0 +1,1 @@
+"""The subcommands of `ubn-spots`, one module each."""

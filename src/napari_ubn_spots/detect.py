@@ -1,0 +1,110 @@
+"""The pipeline: array -> frames -> field -> spots -> result."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from .arrays import Triple
+from .assemble import Assembly
+from .image.frame import Frame, Pixels, prepare_frame
+from .image.layout import FrameIndex, Layout, read_layout
+from .parallel import parallel_map
+from .progress import Progress
+from .result import FrameResult, SpotResult
+from .settings import Calibration, Settings
+
+
+class Kind(Protocol):
+    """What the modules `regions` and `puncta` each provide."""
+
+    def calibrate(
+        self, frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
+    ) -> list[Calibration]:
+        """A calibration for each frame of one channel. All but the noise is shared among them."""
+
+    def find(
+        self, frame: Frame, calibration: Calibration, settings: Settings, progress: Progress
+    ) -> FrameResult:
+        """The posterior and the candidate spots of one frame, or of a crop of it."""
+
+
+def _kind(settings: Settings) -> Kind:
+    return cast(Kind, import_module(f".{settings.kind}", __package__))
+
+
+def detect_spots(
+    image: Any,
+    settings: Settings | None = None,
+    *,
+    mask: Any = None,
+    progress: Progress | None = None,
+    **changes: Any,
+) -> SpotResult:
+    """Find the spots of an image, with the posterior of its noise-free signal.
+
+    Parameters
+    ----------
+    image
+        Any real-valued array. It is never changed. Each frame and channel is fitted alone.
+    settings, **changes
+        A `Settings`, and any of its fields by name, such as `kind="puncta"` or `axes="TYX"`.
+    mask
+        True where the image is to be used. It has the image's shape, or that of its spatial axes.
+    progress
+        Receives the progress, and can cancel the fit.
+    """
+    settings, progress = (settings or Settings()).replace(**changes), progress or Progress()
+    layout = read_layout(np.shape(image), settings)
+    pixels = frame_reader(image, layout, mask)
+    calibrations = calibrate(pixels, layout, settings, progress.part(0, 0.1))
+    assembly, fitting = Assembly(layout, calibrations, settings), progress.part(0.1, 1)
+
+    def fit(index: FrameIndex) -> None:
+        alone = len(calibrations) == 1
+        found = detect_frame(
+            pixels(index), calibrations[index], settings, fitting if alone else fitting.silent()
+        )
+        done = assembly.add(index, found)
+        fitting.step(done / len(calibrations), f"Fitted {done} of {len(calibrations)} frames")
+
+    parallel_map(fit, calibrations)
+    return assembly.result()
+
+
+def frame_reader(image: Any, layout: Layout, mask: Any = None) -> Callable[[FrameIndex], Pixels]:
+    """A function that gives each frame of `image`."""
+    array = np.asarray(image)
+    if array.dtype.kind not in "biuf":
+        kind = {"c": "complex", "U": "text", "S": "text"}.get(array.dtype.kind, "not numbers")
+        raise ValueError(f"the image must hold real numbers, but its values are {kind} ({array.dtype})")
+    used = None if mask is None else layout.fit_to_result(np.asarray(mask) != 0, "mask")
+    return lambda index: Pixels(
+        layout.frame(array, index), layout.spacing, None if used is None else layout.view(used, index)
+    )
+
+
+def calibrate(
+    pixels: Callable[[FrameIndex], Pixels], layout: Layout, settings: Settings, progress: Progress
+) -> dict[FrameIndex, Calibration]:
+    """The noise of each frame, and the smoothing and edge cost that the frames of each channel share."""
+    width = settings.spot_width and layout.to_zyx(settings.spot_width, "spot_width", absent=0.0)
+    channels = sorted({index.c for index in layout.frames})
+    calibrations: dict[FrameIndex, Calibration] = {}
+    for done, channel in enumerate(channels):
+        part = progress.part(done / len(channels), (done + 1) / len(channels))
+        part.step(0, "Measuring the noise")
+        indices = [index for index in layout.frames if index.c == channel]
+        chosen = _kind(settings).calibrate(
+            [pixels(index) for index in indices], settings, width or None, part
+        )
+        calibrations.update(zip(indices, chosen, strict=True))
+    return dict(sorted(calibrations.items()))
+
+
+def detect_frame(
+    pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
+) -> FrameResult:
+    """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
+    return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)

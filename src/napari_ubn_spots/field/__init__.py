@@ -1,0 +1,1 @@
+"""The UBN field: its density, its two engines and its intervals."""

@@ -1,0 +1,1 @@
+"""From an array to standardised frames: axes, valid pixels and noise."""

@@ -1,0 +1,76 @@
+"""Compiled kernels, and the one thread pool that all fits share.
+
+Kernels are serial and release the GIL. numba's own `parallel=True` would abort the process when two
+napari or dask workers entered it at once.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_serial = ContextVar("serial", default=False)
+# Every fast-math liberty except assuming that there is no NaN or infinity.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_SMALLEST_TASK = 2**16  # pixels; below this, handing work to a thread costs more than it saves
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, cached on disk and without the GIL."""
+    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    return cast(Function, compiler(function))
+
+
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """Keep the enclosed work on the calling thread, for callers that fill the cores themselves."""
+    token = _serial.set(True)
+    try:
+        yield
+    finally:
+        _serial.reset(token)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return ThreadPoolExecutor(cores, "ubn-spots", initializer=_serial.set, initargs=(True,))
+
+
+if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """`function` of each item, in order. Calls made from inside `function` run serially."""
+    tasks = list(items)
+    if len(tasks) < 2 or _serial.get():
+        return [function(task) for task in tasks]
+    futures = [_pool().submit(function, task) for task in tasks]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()
+        wait([future for future in futures if not future.cancelled()])
+
+
+def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments: Any) -> None:
+    """Call `function(start, stop, *arguments)` on ranges that cover `count` independent items.
+
+    `pixels` is the size of the whole job. The outcome must not depend on where the ranges are cut.
+    """
+    cores = 1 if _serial.get() else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    parts = max(1, min(cores, count, pixels // _SMALLEST_TASK))
+    parallel_map(
+        lambda part: function(count * part // parts, count * (part + 1) // parts, *arguments), range(parts)
+    )

@@ -1,0 +1,1 @@
+"""From the field to outlined spots and their table."""
