@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .arrays import Floats, Labels
+from .arrays import Array, Floats, Labels, Mask
 from .image.layout import FrameIndex, Layout
 from .settings import Calibration, Settings
 
 IMAGES = ("median", "lower", "upper", "lower80", "upper80", "probability")
 """The names of a result's float images."""
+ACCEPTED, REJECTED, UNDECIDED = "accepted", "rejected", ""
+"""The values of the table's `decision` column."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,14 @@ class SpotResult:
         The probability that a pixel lies in a spot.
     candidates, candidate_table
         Every possible spot, whatever the threshold. A spot keeps its label under every threshold.
+        They hold the whole of a review: `decision` overrides the threshold and the size limits, and
+        `manual` marks spots that the user drew or changed.
     calibrations
         The noise model and the settings chosen for each frame.
+    unit, name
+        The unit of `layout.spacing`, if known, and the image's name.
+    cells
+        A label image of cells. With it, `table` has a `cell` column and there is a `cell_table`.
     """
 
     median: Floats
@@ -57,6 +65,14 @@ class SpotResult:
     calibrations: dict[FrameIndex, Calibration]
     settings: Settings
     layout: Layout
+    unit: str | None = None
+    name: str = ""
+    cells: Array | None = None
+
+    def __post_init__(self) -> None:
+        if "decision" not in self.candidate_table:
+            unreviewed = self.candidate_table.assign(decision=UNDECIDED, manual=False)
+            object.__setattr__(self, "candidate_table", unreviewed.astype({"decision": str}))
 
     def __repr__(self) -> str:
         return f"<SpotResult: {len(self.table)} {self.settings.kind} in {self.layout.result_shape}>"
@@ -67,38 +83,67 @@ class SpotResult:
         return self.upper - self.lower
 
     @cached_property
+    def kept(self) -> Mask:
+        """For each row of `candidate_table`, whether it is a spot under the settings and the decisions."""
+        likely = self.candidate_table["probability"].to_numpy() >= self.settings.min_probability
+        return self._decided(ACCEPTED) | (self._possible & likely)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        """One row for each spot that the settings keep."""
-        rows = self.candidate_table
-        kept = self._within_size_limits & (rows["probability"] >= self.settings.min_probability)
-        return rows[kept].reset_index(drop=True)
+        """One row for each spot that is kept."""
+        return self._kept_rows if self.cells is None else self._in_cells[0]
+
+    @property
+    def cell_table(self) -> pd.DataFrame | None:
+        """One row for each of `cells`, with its count of spots."""
+        return None if self.cells is None else self._in_cells[1]
 
     @cached_property
     def labels(self) -> Labels:
         """The mask: the `label` of a row of `table` in each spot, and 0 elsewhere."""
-        kept = self.table["label"].to_numpy()
-        lookup = np.zeros(self.candidate_table["label"].to_numpy().max(initial=0) + 1, np.int32)
-        lookup[kept] = kept
+        every = self.candidate_table["label"].to_numpy()
+        lookup = np.zeros(every.max(initial=0) + 1, np.int32)
+        lookup[every[self.kept]] = every[self.kept]
         return lookup[self.candidates]
-
-    @property
-    def _within_size_limits(self) -> "pd.Series[bool]":
-        return self.candidate_table["size"].between(
-            self.settings.min_size or 0, self.settings.max_size or np.inf
-        )
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each frame and channel: the count with its interval, the noise and the settings."""
         from .spots.counts import summarise_frames
 
-        possible = self.candidate_table[self._within_size_limits]
-        return summarise_frames(self.table, possible, self.calibrations, self.layout, self.settings.level)
+        rows = self._reviewed_rows
+        return summarise_frames(
+            rows[self.kept], rows[self._possible], self.calibrations, self.layout, self.settings.level
+        )
 
     @property
     def expected_false(self) -> float:
         """How many of the kept spots are expected not to be real."""
-        return float((1 - self.table["probability"]).sum())
+        return float((1 - self._reviewed_rows["probability"][self.kept]).sum())
+
+    def _decided(self, decision: str) -> Mask:
+        return (self.candidate_table["decision"] == decision).to_numpy(bool)
+
+    @cached_property
+    def _possible(self) -> Mask:
+        """The candidates that some threshold would keep."""
+        size = self.candidate_table["size"].to_numpy()
+        fits = (size >= (self.settings.min_size or 0)) & (size <= (self.settings.max_size or np.inf))
+        return np.asarray(self._decided(ACCEPTED) | (fits & ~self._decided(REJECTED)))
+
+    @property
+    def _reviewed_rows(self) -> pd.DataFrame:
+        """`candidate_table`, with the spots that the user accepted taken as certain."""
+        rows = self.candidate_table
+        return rows.assign(probability=np.where(self._decided(ACCEPTED), 1.0, rows["probability"]))
+
+    @property
+    def _kept_rows(self) -> pd.DataFrame:
+        return self.candidate_table[self.kept].reset_index(drop=True)
+
+    @cached_property
+    def _in_cells(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return self.count_in_cells(self.cells)
 
     def select(self, min_probability: float | None = None, **size_limits: int | None) -> "SpotResult":
         """The same fit under another `min_probability`, `min_size` or `max_size`."""
@@ -136,4 +181,6 @@ class SpotResult:
         """`table` with the `cell` of each spot, and a table with one row for each cell of a label image."""
         from .spots.cells import count_in_cells
 
-        return count_in_cells(self.table, self.layout, cells, self.settings.level)
+        rows = self._reviewed_rows[self.kept].reset_index(drop=True)
+        spots, per_cell = count_in_cells(rows, self.layout, cells, self.settings.level)
+        return spots.assign(probability=self._kept_rows["probability"]), per_cell
