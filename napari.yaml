@@ -1,0 +1,1 @@
+src/napari_ubn_spots/napari.yaml

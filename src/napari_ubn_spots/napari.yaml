@@ -1,0 +1,58 @@
+name: napari-ubn-spots
+display_name: UBN spots
+categories: [Segmentation, Measurement]
+contributions:
+  commands:
+    - id: napari-ubn-spots.detect
+      title: Detect spots
+      python_name: napari_ubn_spots.widgets.detect:DetectWidget
+    - id: napari-ubn-spots.outliers
+      title: Outlier regression
+      python_name: napari_ubn_spots.widgets.outliers:OutlierWidget
+    - id: napari-ubn-spots.sample.nuclei
+      title: Nuclei sample
+      python_name: napari_ubn_spots.samples:nuclei
+    - id: napari-ubn-spots.sample.puncta
+      title: Puncta in cells sample
+      python_name: napari_ubn_spots.samples:puncta
+    - id: napari-ubn-spots.sample.volume
+      title: 3D sample
+      python_name: napari_ubn_spots.samples:volume
+    - id: napari-ubn-spots.sample.square
+      title: Square sample
+      python_name: napari_ubn_spots.samples:square
+    - id: napari-ubn-spots.sample.shapes
+      title: Shapes sample
+      python_name: napari_ubn_spots.samples:shapes
+    - id: napari-ubn-spots.sample.points
+      title: Points with outliers sample
+      python_name: napari_ubn_spots.outliers.sample:article_points
+  widgets:
+    - command: napari-ubn-spots.detect
+      display_name: Detect spots
+    - command: napari-ubn-spots.outliers
+      display_name: Outlier regression
+  menus:
+    napari/layers/segment:
+      - command: napari-ubn-spots.detect
+    napari/layers/measure:
+      - command: napari-ubn-spots.outliers
+  sample_data:
+    - key: nuclei
+      display_name: Nuclei
+      command: napari-ubn-spots.sample.nuclei
+    - key: puncta
+      display_name: Puncta in cells
+      command: napari-ubn-spots.sample.puncta
+    - key: volume
+      display_name: Blobs in 3D
+      command: napari-ubn-spots.sample.volume
+    - key: square
+      display_name: Square (the article's first scene)
+      command: napari-ubn-spots.sample.square
+    - key: shapes
+      display_name: Shapes (the article's second scene)
+      command: napari-ubn-spots.sample.shapes
+    - key: points
+      display_name: Points with outliers (the article's data)
+      command: napari-ubn-spots.sample.points

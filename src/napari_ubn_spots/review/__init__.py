@@ -1,0 +1,1 @@
+"""Checking and correcting a result. Nothing here needs a screen."""
