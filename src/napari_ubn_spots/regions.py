@@ -7,7 +7,8 @@ from .arrays import Triple
 from .field.fit import fit_field
 from .field.intervals import posterior_images
 from .image.frame import Frame, Pixels
-from .image.noise import estimate_noise
+from .image.noise_estimate import estimate_noise
+from .image.sample import sample_patches
 from .progress import Progress
 from .result import FrameResult
 from .settings import Calibration, Settings
@@ -18,7 +19,7 @@ def calibrate(
     frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
 ) -> list[Calibration]:
     return [
-        Calibration(noise=estimate_noise(f.raw), smoothing=settings.smoothing or 5, edge_cost=2)
+        Calibration(noise=estimate_noise(sample_patches(f), settings), smoothing=settings.smoothing or 5, edge_cost=2)
         for f in frames
     ]
 

@@ -28,13 +28,15 @@ class Record(BaseModel):
 
 
 class NoiseModel(Record):
-    """Noise in the image's units: its variance is `sd**2 + gain * max(signal - level, 0)`."""
+    """Noise in the image's units: its variance is `sd**2 + gain * (signal - level)`."""
 
     sd: Positive
     level: float = 0.0
     gain: float = Field(0.0, ge=0)
     correlation: float = Field(1.0, ge=1)
     """How many neighbouring pixels share one independent noise value."""
+    zero_is_padding: bool = False
+    """Whether zeros joined to the image's border are missing data."""
 
 
 class Settings(Record):

@@ -6,7 +6,11 @@ import numpy as np
 
 from ..arrays import Array, Floats, Mask, Triple
 from ..settings import NoiseModel
+from .faults import find_padding, find_usable
+from .filters import fill_gaps, relative_spacing
 from .noise import standardise
+
+_GREATEST_VALUE = 1e15  # noise SDs; more is a marker for missing data, and its square would overflow
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,24 @@ class Frame:
     noise: NoiseModel
     spacing: Triple
 
+    @property
+    def steps(self) -> Triple:
+        """Each axis's step as a multiple of the finest, and infinite for an axis of length 1."""
+        return relative_spacing(self.values.shape, self.spacing)
+
 
 def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
-    present = np.isfinite(pixels.raw) & (True if pixels.mask is None else pixels.mask)
-    values = np.where(present, standardise(pixels.raw, noise), 0).astype(np.float32)
-    return Frame(pixels.raw, values, present.astype(np.float32), present, noise, pixels.spacing)
+    """Standardise a frame and set aside the pixels that are not data."""
+    raw = np.asarray(pixels.raw)
+    values = standardise(raw, noise)
+    present = np.abs(values) < _GREATEST_VALUE
+    if pixels.mask is not None:
+        present &= np.asarray(pixels.mask)
+    if noise.zero_is_padding and not raw.all():
+        present &= ~find_padding(raw == 0)
+    if not present.all():
+        values = fill_gaps(values, present)
+    usable = find_usable(values, present)
+    if not np.array_equal(usable, present):
+        values = fill_gaps(values, usable)
+    return Frame(raw, values, usable * np.float32(1 / noise.correlation), present, noise, pixels.spacing)

@@ -1,0 +1,96 @@
+"""Pixels that say nothing of the specimen: padding, hot or dead pixels, and faulty edge rows."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..arrays import Floats, Mask
+from ..parallel import in_ranges, kernel
+from .filters import blur
+
+_SPIKE = 4.5  # noise SDs beyond all neighbours but one
+
+
+def zeros_look_like_padding(zeros: Mask) -> bool:
+    """Whether the areas of zeros have straight edges, unlike a background cut away round objects."""
+    if not zeros.any():
+        return True
+    share = blur(zeros.astype(np.float32), (0.0, 4.0, 4.0))
+    # Half of the surroundings of a straight edge are zeros. Round a curve, more or fewer are.
+    at_edges = np.concatenate(
+        [
+            (share[:, 1:] + share[:, :-1])[zeros[:, 1:] != zeros[:, :-1]],
+            (share[..., 1:] + share[..., :-1])[zeros[..., 1:] != zeros[..., :-1]],
+        ]
+    )
+    solid = at_edges[at_edges > 0.2]  # not single dead pixels
+    return len(solid) == 0 or bool(abs(np.median(solid) / 2 - 0.5) < 0.008)
+
+
+def find_padding(zeros: Mask) -> Mask:
+    """Zeros joined to the border, with the pixels beside them, which interpolation may have dimmed."""
+    border = np.ones(zeros.shape, bool)
+    border[tuple(slice(1, -1) if length > 1 else slice(None) for length in zeros.shape)] = False
+    padding: Mask = zeros & border
+    if padding.any():
+        areas, count = ndimage.label(zeros)
+        joined = np.bincount(areas[padding], minlength=count + 1) > 0
+        padding = ndimage.maximum_filter(joined[areas], (1, 3, 3))
+    return padding
+
+
+@kernel
+def _is_spike(values: Floats, z: int, y: int, x: int, sign: float) -> bool:
+    """Whether a pixel stands far above its neighbours, while they do not rise towards it as optics require."""
+    height, width = values.shape[1:]
+    first = second = -np.inf
+    near, nearest, far, near_count, far_count = 0.0, -np.inf, 0.0, 0, 0
+    for row in range(max(y - 2, 0), min(y + 3, height)):
+        for column in range(max(x - 2, 0), min(x + 3, width)):
+            value, distance = sign * values[z, row, column], (row - y) ** 2 + (column - x) ** 2
+            if distance == 1:
+                near, nearest, near_count = near + value, max(nearest, value), near_count + 1
+            if 0 < distance <= 2:
+                first, second = max(first, value), max(second, min(first, value))
+            elif distance:
+                far, far_count = far + value, far_count + 1
+    if near_count < 2 or far_count == 0:
+        return False
+    centre, floor = sign * values[z, y, x], far / far_count
+    return bool(
+        centre - second > _SPIKE and (near - nearest) / (near_count - 1) - floor < 0.2 * (centre - floor)
+    )
+
+
+@kernel
+def _mark_spikes(start: int, stop: int, values: Floats, usable: Mask) -> None:
+    height, width = values.shape[1:]
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        above, below = abs(y - 1) % height, y + 1 if y + 1 < height else max(y - 1, 0)
+        for x in range(width):
+            rise = 2 * values[z, y, x] - values[z, above, x] - values[z, below, x]
+            if abs(rise) > 2 * _SPIKE and _is_spike(values, z, y, x, 1.0 if rise > 0 else -1.0):
+                usable[z, y, x] = False
+
+
+def _mark_edge_rows(values: Floats, usable: Mask) -> None:
+    """Mark up to two outermost rows or columns that jump away from the rest along most of their length."""
+    for axis in (1, 2):
+        lines, flags = np.moveaxis(values, axis, 0), np.moveaxis(usable, axis, 0)
+        if len(lines) < 8 or lines[0].size < 16:
+            continue
+        ends = np.stack([lines[:5], lines[:-6:-1]]).reshape(2, 5, -1)
+        jumps = np.abs(np.sort(np.diff(ends, axis=1))[..., ends.shape[2] // 2])
+        least = max(0.5, 9 / np.sqrt(ends.shape[2]))  # five standard errors of such a median
+        for side, jump in zip((flags, flags[::-1]), jumps, strict=True):
+            for rows in (1, 2):
+                if jump[rows - 1] > max(least, 4 * jump[rows:].max()):
+                    side[:rows] = False
+
+
+def find_usable(values: Floats, present: Mask) -> Mask:
+    """The present pixels that are no fault of the sensor. `values` are standardised."""
+    usable = present.copy()
+    in_ranges(_mark_spikes, values.shape[0] * values.shape[1], values.size, values, usable)
+    _mark_edge_rows(values, usable)
+    return usable

@@ -1,0 +1,109 @@
+"""Smoothing of ZYX float32 arrays, several times faster than scipy's because the loops vectorise."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..arrays import Floats, Mask, Triple
+from ..parallel import in_ranges, kernel
+
+
+def relative_spacing(shape: tuple[int, ...], spacing: Triple) -> Triple:
+    """Each axis's step as a multiple of the finest, and infinite for an axis of length 1."""
+    steps = [step if length > 1 else np.inf for step, length in zip(spacing, shape, strict=True)]
+    finest = min(steps) if np.isfinite(min(steps)) else 1.0
+    return steps[0] / finest, steps[1] / finest, steps[2] / finest
+
+
+def in_pixels(length: float, steps: Triple) -> Triple:
+    """A length in units of the finest step, as pixels along z, y and x."""
+    return length / steps[0], length / steps[1], length / steps[2]
+
+
+@lru_cache(256)
+def gaussian_taps(sigma: float) -> Floats:
+    """A Gaussian's weights at offsets 0, 1, 2 and so on, out to three SDs."""
+    taps = np.exp(-0.5 * (np.arange(int(3 * sigma + 0.5) + 1) / max(sigma, 1e-3)) ** 2)
+    return np.asarray(taps / (2 * taps.sum() - 1), np.float32)
+
+
+def noise_gain(sigma: Triple) -> float:
+    """The SD that `blur` leaves of unit white noise."""
+    return float(np.sqrt(np.prod([2 * taps @ taps - taps[0] ** 2 for taps in map(gaussian_taps, sigma)])))
+
+
+@kernel
+def _mirror(index: int, length: int) -> int:
+    if 0 <= index < length:
+        return index
+    index %= 2 * length
+    return index if index < length else 2 * length - 1 - index
+
+
+@kernel
+def _blur_rows(start: int, stop: int, source: Floats, across: Floats, along: Floats, out: Floats) -> None:
+    """Filter each plane `across` its rows and then `along` them."""
+    height, width, reach = source.shape[1], source.shape[2], len(along) - 1
+    line = np.empty(width + 2 * reach, np.float32)
+    middle = np.uint64(reach)  # unsigned indices spare numba its check for negative ones
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for x in range(np.uint64(width)):
+            line[middle + x] = across[0] * source[z, y, x]
+        for offset in range(1, len(across)):
+            above, below, tap = _mirror(y - offset, height), _mirror(y + offset, height), across[offset]
+            for x in range(np.uint64(width)):
+                line[middle + x] += tap * (source[z, above, x] + source[z, below, x])
+        for offset in range(1, reach + 1):
+            line[reach - offset] = line[reach + _mirror(-offset, width)]
+            line[reach + width - 1 + offset] = line[reach + _mirror(width - 1 + offset, width)]
+        for x in range(np.uint64(width)):
+            out[z, y, x] = along[0] * line[middle + x]
+        for offset in range(1, reach + 1):
+            left, right, tap = np.uint64(reach - offset), np.uint64(reach + offset), along[offset]
+            for x in range(np.uint64(width)):
+                out[z, y, x] += tap * (line[left + x] + line[right + x])
+
+
+def blur(values: Floats, sigma: Triple) -> Floats:
+    """A Gaussian blur with an SD in pixels for each of z, y and x, mirrored at the borders."""
+    source = np.ascontiguousarray(values, np.float32)
+    (depth, height, width), (z_taps, y_taps, x_taps) = source.shape, map(gaussian_taps, sigma)
+    out = np.empty_like(source)
+    in_ranges(_blur_rows, depth * height, source.size, source, y_taps, x_taps, out)
+    if depth > 1 and len(z_taps) > 1:
+        planes = out.reshape(1, depth, height * width)
+        out = np.empty_like(planes)
+        in_ranges(_blur_rows, depth, source.size, planes, z_taps, gaussian_taps(0.0), out)
+    return out.reshape(source.shape)
+
+
+def halve(values: Floats, factors: tuple[int, ...]) -> Floats:
+    """Means of blocks of `factors` (each 1 or 2) pixels. An odd last pixel is a block of its own."""
+    for axis, factor in enumerate(factors):
+        if factor == 2:
+            lines = np.moveaxis(values, axis, 0)
+            sums = lines[::2].copy(order="K")
+            sums[: len(lines) // 2] += lines[1::2]
+            sums[: len(lines) // 2] *= 0.5
+            values = np.moveaxis(sums, 0, axis)
+    return np.ascontiguousarray(values)
+
+
+def enlarge(values: Floats, factors: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
+    """The inverse of `halve`: each value repeated over its block."""
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            values = values.repeat(factor, axis)
+    return np.ascontiguousarray(values[: shape[0], : shape[1], : shape[2]])
+
+
+def fill_gaps(values: Floats, known: Mask) -> Floats:
+    """`values` with unknown pixels set to the mean of the nearest known ones."""
+    if known.all() or not known.any():
+        return np.where(known, values, np.float32(0))
+    sigma = (1.0, 1.0, 1.0)
+    share = halve(known.astype(np.float32), (2, 2, 2))
+    total = blur(halve(np.where(known, values, np.float32(0)), (2, 2, 2)), sigma)
+    coarse = fill_gaps(total / np.maximum(blur(share, sigma), np.float32(1e-6)), share > 0)
+    return np.where(known, values, enlarge(coarse, (2, 2, 2), values.shape))

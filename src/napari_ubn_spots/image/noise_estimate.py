@@ -1,0 +1,207 @@
+"""Learning the noise model from a sample of a frame.
+
+Everything rests on mixed differences, `y[0, 0] - y[0, h] - y[h, 0] + y[h, h]`, which cancel slopes and
+axis-parallel edges. Their squares are averaged in small blocks, and the blocks are compared.
+"""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..parallel import kernel
+from ..settings import NoiseModel, Settings
+from .faults import zeros_look_like_padding
+from .frame import Pixels
+
+_BLOCK = 8
+_LEVEL, _SPREAD, _QUIET, _LAG1, _LAG2, _LAG4, _DEPTH = range(7)
+# Each statistic's median ratio to that at lag 1, over the plainest blocks of white noise.
+_WHITE_RATIO = {_LAG2: 1.0, _LAG4: 1.0, _DEPTH: 1.1}
+_LEAST_CORRELATION = 0.1  # between neighbours; a weaker one cannot be told from faint texture
+
+
+@kernel
+def _mixed(planes: Floats, z: int, y: int, x: int, lag: int) -> float:
+    first, second = (
+        planes[z, y, x] - planes[z, y, x + lag],
+        planes[z, y + lag, x] - planes[z, y + lag, x + lag],
+    )
+    return float(first - second) / 2
+
+
+@kernel
+def _block_statistics(planes: Floats, depth: int, side: int) -> Floats:
+    """A row for each block: its mean, and its variance by six measures. NaN spreads to its blocks."""
+    count, rows, columns = planes.shape[0], planes.shape[1] // side, planes.shape[2] // side
+    blocks = np.zeros((count * rows * columns, 7))
+    slopes = np.empty((side, side))
+    for block in range(len(blocks)):
+        z, top, left = block // (rows * columns), block // columns % rows * side, block % columns * side
+        total, squares, least, second, most = 0.0, 0.0, np.inf, -np.inf, -np.inf
+        for y in range(top, top + side):
+            for x in range(left, left + side):
+                value = planes[z, y, x]
+                total, squares, least = total + value, squares + value**2, min(least, value)
+                second, most = max(second, min(most, value)), max(most, value)
+        if side > 2 and most - second > 3 * (second - least) > 0:  # a hot pixel
+            continue
+        blocks[block, _LEVEL], blocks[block, _SPREAD] = (
+            total / side**2,
+            squares / side**2 - (total / side**2) ** 2,
+        )
+        for column in range(_LAG1, _DEPTH + 1):
+            lag, total = 1 if column == _DEPTH else 1 << (column - _LAG1), 0.0
+            beside = z + 1 if (z + 1) % depth else z - 1
+            if column == _DEPTH and depth == 1:
+                continue
+            for y in range(top, top + side - lag):
+                for x in range(left, left + side - lag):
+                    difference = _mixed(planes, z, y, x, lag)
+                    if column == _DEPTH:
+                        difference = (difference - _mixed(planes, beside, y, x, 1)) * 0.5**0.5
+                    total += difference**2
+            blocks[block, column] = total / max(side - lag, 1) ** 2
+        # The ring round a 2 x 2 cell shows whether an edge crosses it, and shares none of its noise.
+        inner, total = side - 3, 0.0
+        for i in range(inner):
+            for j in range(inner):
+                y, x, down, right = top + i, left + j, 0.0, 0.0
+                for k in range(4):
+                    down += planes[z, y + 3, x + k] - planes[z, y, x + k]
+                    right += planes[z, y + k, x + 3] - planes[z, y + k, x]
+                slopes[i, j] = down**2 + right**2
+                total += slopes[i, j]
+        typical, total, quiet = 1.001 * total / max(inner, 1) ** 2, 0.0, 0
+        for i in range(inner):
+            for j in range(inner):
+                calm = slopes[i, j] <= typical
+                total += calm * _mixed(planes, z, top + i + 1, left + j + 1, 1) ** 2
+                quiet += calm
+        blocks[block, _QUIET] = total / quiet if quiet else blocks[block, _LAG1]
+    return blocks
+
+
+@kernel
+def _fit_line(heights: Floats, variances: Floats, base: float, slope: float) -> tuple[float, float, float]:
+    """Robust `variance = base + slope * height`, and the slope in standard errors."""
+    score = 0.0
+    for _ in range(12):
+        s0 = s1 = s2 = t0 = t1 = 0.0
+        for i in range(len(heights)):
+            expected = base + slope * heights[i]
+            miss = variances[i] / expected - 1
+            weight = 1 / (expected**2 * max(1.0, abs(miss) / 0.8))
+            s0, s1, s2 = s0 + weight, s1 + weight * heights[i], s2 + weight * heights[i] ** 2
+            t0, t1 = t0 + weight * variances[i], t1 + weight * variances[i] * heights[i]
+        spread = max(s2 - s1**2 / s0, 1e-300)
+        slope = max((t1 - t0 * s1 / s0) / spread, 0.0)
+        base, score = max((t0 - slope * s1) / s0, base / 3), slope * np.sqrt(spread) / 0.45
+    return base, slope, score
+
+
+def _variance_line(blocks: Floats) -> tuple[float, float, float]:
+    """The background's level, the variance there, and the gain."""
+    level = _quantile(blocks[:, _LEVEL], 0.1)
+    heights, variances = np.maximum(blocks[:, _LEVEL] - level, 0), blocks[:, _QUIET].copy()
+    start = _quantile(variances, 0.5) or float(variances.mean())
+    if start == 0:
+        return level, 0.0, 0.0
+    base, gain, score = _fit_line(heights, variances, start, 0.0)
+    if score < 5 or gain * heights.max() < 0.5 * base:
+        base, gain, _ = _fit_line(0 * heights, variances, start, 0.0)
+    return level, base * 1.03, gain * 1.03  # trimming the long upper tail loses 3%
+
+
+def _quantile(values: Floats, share: float) -> float:
+    position = int(share * (len(values) - 1) + 0.5)
+    return float(np.partition(values, position)[position])
+
+
+def _neighbour_correlations(blocks: Floats, variances: Floats) -> tuple[float, float]:
+    """The noise's correlation between neighbours in a plane and along z, from the plainest blocks."""
+    if len(blocks) < 50:
+        return 0.0, 0.0
+    roughness = blocks[:, _SPREAD] / variances
+    plain = blocks[roughness <= _quantile(roughness, 0.3)]
+    ratio = {k: _quantile(plain[:, k] / plain[:, _LAG1], 0.5) / white for k, white in _WHITE_RATIO.items()}
+    # Noise that falls off as rho**(lag**2) fixes both ratios. Texture raises the longer lag's further.
+    rho = np.linspace(0, 0.85, 18)
+    flat = min(
+        np.interp(ratio[k], ((1 - rho**lag**2) / (1 - rho)) ** 2, rho) for k, lag in [(_LAG2, 2), (_LAG4, 4)]
+    )
+    deep = min(1 - ratio[_DEPTH], rho[-1]) if ratio[_DEPTH] else 0.0
+    return float(flat * (flat > _LEAST_CORRELATION)), float(deep * (deep > _LEAST_CORRELATION))
+
+
+def _shared_pixels(rho: float) -> float:
+    return float(1 + 2 * np.sum(rho ** (np.arange(1, 8) ** 2)))
+
+
+def _smallest_step(planes: Floats) -> float:
+    """The least difference between neighbours other than 0: the detector's resolution."""
+    steps = np.abs(np.diff(planes.reshape(-1)))
+    return float(np.min(steps, where=steps > 0, initial=np.inf))
+
+
+def _stack(patches: list[Pixels]) -> Floats:
+    planes = np.concatenate([patch.raw for patch in patches], dtype=float)
+    planes[~np.isfinite(planes)] = np.nan
+    if patches[0].mask is not None:
+        planes[~np.concatenate([np.asarray(patch.mask) for patch in patches])] = np.nan
+    return planes
+
+
+def _fit(planes: Floats, depth: int) -> NoiseModel:
+    low, high = float(np.fmin.reduce(planes, None)), float(np.fmax.reduce(planes, None))
+    if not high > low:
+        return NoiseModel(sd=1e-6 * abs(low) or 1.0, level=low) if low == low else NoiseModel(sd=1.0)
+    scaled, span = (planes - low) / (high - low), high - low
+    for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
+        blocks = _block_statistics(scaled, depth, side)
+        blocks = blocks[(blocks[:, _LAG1] > 0) & np.isfinite(blocks[:, _DEPTH])]
+        if len(blocks) >= 8:
+            break
+    if len(blocks):
+        level, variance, gain = _variance_line(blocks)
+    else:  # a single line of pixels, or flat areas without noise
+        steps = np.abs(np.diff(scaled[np.isfinite(scaled)]))
+        level, variance, gain = 0.0, 1.1 * _quantile(steps, 0.5) ** 2, 0.0
+    expected = max(variance, 1e-12) + gain * np.maximum(blocks[:, _LEVEL] - level, 0)
+    flat, deep = _neighbour_correlations(blocks, expected) if side == _BLOCK else (0.0, 0.0)
+    variance, gain = variance / (1 - flat) ** 2, gain / (1 - flat) ** 2
+    step = _smallest_step(scaled)
+    return NoiseModel(
+        sd=span * max(np.sqrt(variance), step / np.sqrt(12) if step <= 1 else 0, 1e-6),
+        level=low + span * level,
+        gain=span * gain,
+        correlation=_shared_pixels(flat) ** 2 * _shared_pixels(deep),
+    )
+
+
+def estimate_noise(patches: list[Pixels], settings: Settings) -> NoiseModel:
+    """The noise model of the frame that `patches` sample, unless `settings.noise` gives it."""
+    if isinstance(settings.noise, NoiseModel):
+        return settings.noise
+    planes, depth = _stack(patches), len(patches[0].raw)
+    zeros = planes == 0
+    noise = _fit(np.where(zeros, np.nan, planes) if zeros.any() else planes, depth)
+    # A background that is clipped or subtracted comes down to zero; one beside padding stays clear of it.
+    padded = noise.level > 3 * noise.sd and noise.sd > 2e-6 * noise.level and zeros_look_like_padding(zeros)
+    if zeros.any() and not padded:
+        noise = _fit(planes, depth)
+    if settings.noise is not None:
+        noise = NoiseModel(sd=settings.noise, level=noise.level)
+    return noise.replace(zero_is_padding=padded)
+
+
+def find_saturation(patches: list[Pixels]) -> float | None:
+    """Where the detector clips: the greatest value if pixels pile up there, or else the type's limit."""
+    planes = _stack(patches)
+    top = np.fmax.reduce(planes, None)
+    at_top = planes == top
+    side_by_side = np.count_nonzero(at_top[..., 1:] & at_top[..., :-1])
+    below = np.max(planes, where=planes < top, initial=-np.inf)
+    piled_up = np.count_nonzero(at_top) > 2 * np.count_nonzero(planes == below)
+    if side_by_side >= 2 and piled_up and np.isfinite(below):
+        return float(top)
+    dtype = patches[0].raw.dtype
+    return float(np.iinfo(dtype).max) if dtype.kind in "iu" else None

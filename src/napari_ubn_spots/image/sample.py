@@ -1,0 +1,37 @@
+"""A bounded sample of a frame, from which its noise and settings are learned."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from .frame import Pixels
+
+SAMPLE_PIXELS = 2**18
+
+
+def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int = 64) -> list[Pixels]:
+    """The frame itself if it has at most `budget` pixels, or else equal patches on an even grid.
+
+    Patches are `side` pixels wide and up to a quarter as deep. Only they are read from a lazy array.
+    """
+    shape = np.array(pixels.raw.shape)
+    if shape.prod() <= budget:
+        return [_load(pixels, (slice(None),) * 3)]
+    size, counts = np.minimum(shape, (side // 4, side, side)), np.ones(3, int)
+    while True:
+        axis = np.argmax(shape / size / (counts + 1))
+        more = counts + (np.arange(3) == axis)
+        if (more * size).prod() > budget or more[axis] * size[axis] > shape[axis]:
+            break
+        counts = more
+    starts = [
+        ((np.arange(count) + 0.5) * length / count - extent / 2).astype(int)
+        for count, length, extent in zip(counts, shape, size, strict=True)
+    ]
+    return [_load(pixels, tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
+
+
+def _load(pixels: Pixels, box: tuple[slice, ...]) -> Pixels:
+    mask = None if pixels.mask is None else np.asarray(pixels.mask[box])
+    return replace(pixels, raw=np.asarray(pixels.raw[box]), mask=mask)
