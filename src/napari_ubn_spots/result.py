@@ -1,6 +1,6 @@
 """What spot detection returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,6 +52,10 @@ class SpotResult:
         The unit of `layout.spacing`, if known, and the image's name.
     cells
         A label image of cells. With it, `table` has a `cell` column and there is a `cell_table`.
+    image, mask
+        The input and the mask, not copied. Edits are measured on them, and refits made from them.
+    placement
+        Where the input lay in napari: its layer's `scale`, `translate` and so on, as plain lists.
     """
 
     median: Floats
@@ -68,6 +72,9 @@ class SpotResult:
     unit: str | None = None
     name: str = ""
     cells: Array | None = None
+    image: Any = None
+    mask: Any = None
+    placement: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if "decision" not in self.candidate_table:
