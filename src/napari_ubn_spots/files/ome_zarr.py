@@ -1,0 +1,55 @@
+"""Reading OME-Zarr and plain zarr arrays."""
+
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import zarr
+from zarr.storage import LocalStore, ZipStore
+
+from .stored import Stored, refuse_absurd
+
+
+def open_store(path: Path) -> LocalStore | ZipStore:
+    """A zarr folder or zip file, read-only."""
+    path = path.resolve()
+    return LocalStore(path, read_only=True) if path.is_dir() else ZipStore(path, mode="r")
+
+
+def ome_attributes(node: Any) -> dict[str, Any]:
+    """OME-Zarr 0.5 keeps under `ome` what earlier versions kept at the top."""
+    return dict(node.attrs.get("ome", node.attrs))
+
+
+def read_zarr(path: Path, series: int) -> Stored:
+    node = zarr.open(open_store(path), mode="r")
+    if isinstance(node, zarr.Array):
+        refuse_absurd(node.shape)
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+        unnamed = ("Q" * node.ndim + "YX")[-node.ndim :]
+        return Stored(da.from_zarr(node), _letters(names) if isinstance(names, list | tuple) else unnamed)
+    count = 1
+    if "bioformats2raw.layout" in ome_attributes(node) and "plate" not in ome_attributes(node):
+        count = sum(name.isdigit() for name in node.group_keys())
+        node, path = zarr.open_group(node.store, path=str(series), mode="r"), path / str(series)
+    if "multiscales" not in ome_attributes(node):
+        raise ValueError(
+            "it holds no image at its top. Name one of the images in it, such as plate.zarr/A/1/0"
+        )
+    # ngff-zarr's own arrays cannot be sent to other processes, so it reads only the metadata.
+    pixels: Any = node[ome_attributes(node)["multiscales"][0]["datasets"][0]["path"]]
+    refuse_absurd(pixels.shape)
+
+    import ngff_zarr
+
+    image = ngff_zarr.from_ome_zarr(path.resolve()).images[0]
+    units = image.axes_units or {}
+    steps = {axis.upper(): (image.scale.get(axis), units.get(axis)) for axis in "zyx"}
+    return Stored(
+        da.from_zarr(pixels), _letters(image.dims), dict(steps), tuple(image.channel_names or ()), count
+    )
+
+
+def _letters(names: Any) -> str:
+    long = {"time": "T", "channel": "C"} | {axis.lower(): axis for axis in "TCZYX"}
+    return "".join(long.get(str(name).lower(), "Q") for name in names)

@@ -1,0 +1,33 @@
+"""Settings files: the fields of `Settings` as JSON."""
+
+import json
+from pathlib import Path
+
+from ..settings import Settings
+from .atomic import replacing
+
+_LARGEST = 2**20  # bytes
+
+
+def save_settings(settings: Settings, path: str | Path) -> None:
+    """Write every setting, so that the file means the same if a default changes."""
+    with replacing(path) as partial:
+        partial.write_text(settings.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def load_settings(path: str | Path) -> Settings:
+    """Read a settings file. Settings that it leaves out keep their defaults."""
+    with Path(path).open("rb") as file:
+        text = file.read(_LARGEST)
+    try:
+        values = json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"{path} is not a settings file, which is JSON: {error}") from None
+    if not isinstance(values, dict):
+        raise ValueError(f'{path} is not a settings file, which looks like {{"kind": "puncta"}}')
+    if unknown := sorted(set(values) - set(Settings.model_fields)):
+        raise ValueError(f"{path} has settings that this version does not know: {', '.join(unknown)}")
+    try:
+        return Settings().replace(**values)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None

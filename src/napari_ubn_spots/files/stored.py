@@ -1,0 +1,41 @@
+"""What the reader of each image format returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+MOST_PIXELS = 2**44
+MICROMETRES = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "inch": 25400.0, "m": 1e6}
+"""The length of each unit."""
+LONG_UNITS = {
+    "picometer": "pm",
+    "angstrom": "Å",
+    "nanometer": "nm",
+    "micrometer": "µm",
+    "millimeter": "mm",
+    "centimeter": "cm",
+    "inch": "inch",
+    "meter": "m",
+}
+"""The units by their names in OME-Zarr."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One image in the file's own terms."""
+
+    data: Any
+    axes: str
+    """A letter for each axis. Any but T, C, Z, Y, X and S is an axis without a name."""
+    steps: dict[str, tuple[float | None, str | None]] = field(default_factory=dict)
+    """The pixel size and its unit, by axis."""
+    channel_names: tuple[str, ...] = ()
+    series_count: int = 1
+
+
+def refuse_absurd(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_PIXELS:
+        raise ValueError(
+            f"the shape {shape} has {math.prod(shape):.1e} pixels, and the limit is {MOST_PIXELS:.1e}. "
+            "If that shape is true, crop the image; if not, its header is damaged"
+        )
