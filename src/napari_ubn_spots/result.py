@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -48,14 +48,16 @@ class SpotResult:
         `manual` marks spots that the user drew or changed.
     calibrations
         The noise model and the settings chosen for each frame.
-    unit, name
-        The unit of `layout.spacing`, if known, and the image's name.
+    unit, name, source
+        The unit of `layout.spacing`, the image's name and its file, where known.
     cells
         A label image of cells. With it, `table` has a `cell` column and there is a `cell_table`.
     image, mask
         The input and the mask, not copied. Edits are measured on them, and refits made from them.
     placement
         Where the input lay in napari: its layer's `scale`, `translate` and so on, as plain lists.
+    pyramids
+        For a result too large for memory, whose images are dask arrays: the coarser levels of each.
     """
 
     median: Floats
@@ -75,6 +77,8 @@ class SpotResult:
     image: Any = None
     mask: Any = None
     placement: dict[str, Any] = field(default_factory=dict)
+    source: str = ""
+    pyramids: dict[str, list[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if "decision" not in self.candidate_table:
@@ -108,10 +112,21 @@ class SpotResult:
     @cached_property
     def labels(self) -> Labels:
         """The mask: the `label` of a row of `table` in each spot, and 0 elsewhere."""
+        return self.keep_in(self.candidates)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the images are dask arrays, because they are too large for memory."""
+        return not isinstance(self.candidates, np.ndarray)
+
+    def keep_in(self, candidates: Any) -> Labels:
+        """`candidates`, or a part or coarser level of them, with 0 for each spot that is not kept."""
         every = self.candidate_table["label"].to_numpy()
         lookup = np.zeros(every.max(initial=0) + 1, np.int32)
         lookup[every[self.kept]] = every[self.kept]
-        return lookup[self.candidates]
+        if isinstance(candidates, np.ndarray):
+            return lookup[candidates]
+        return cast(Labels, candidates.map_blocks(lookup.take, dtype=np.int32))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
