@@ -5,7 +5,7 @@ napari or dask workers entered it at once.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +13,8 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+
+from .arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -28,6 +30,11 @@ def kernel(function: Function) -> Function:
     """Compile `function` on first use, cached on disk and without the GIL."""
     compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast(Function, compiler(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a kernel's innermost loop, which must be inlined for that loop to vectorise."""
+    return cast(Function, numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
 @contextmanager
@@ -74,3 +81,9 @@ def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments:
     parallel_map(
         lambda part: function(count * part // parts, count * (part + 1) // parts, *arguments), range(parts)
     )
+
+
+def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *numbers: float) -> None:
+    """Call `function(start, stop, *arrays, *numbers)` over contiguous arrays of one shape, flattened."""
+    flat = [array.reshape(-1, copy=False) for array in arrays]
+    in_ranges(function, flat[0].size, flat[0].size, *flat, *map(float, numbers))

@@ -6,21 +6,39 @@ from scipy import ndimage
 from .arrays import Triple
 from .field.fit import fit_field
 from .field.intervals import posterior_images
-from .image.frame import Frame, Pixels
-from .image.noise_estimate import estimate_noise
+from .field.tuning import choose_prior
+from .image.frame import Frame, Pixels, prepare_frame
+from .image.noise_estimate import estimate_noise, find_saturation
 from .image.sample import sample_patches
+from .parallel import parallel_map
 from .progress import Progress
 from .result import FrameResult
-from .settings import Calibration, Settings
+from .settings import Calibration, NoiseModel, Settings
 from .spots.measure import measure_regions
+
+_FRAMES_TO_TUNE_ON = 5
 
 
 def calibrate(
     frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
 ) -> list[Calibration]:
+    """Each frame's own noise, with one smoothing and edge cost for all, so that retuning makes no false trend."""
+    tuned_on = set(np.linspace(0, len(frames) - 1, _FRAMES_TO_TUNE_ON).round().astype(int))
+
+    def study(index: int) -> tuple[NoiseModel, float | None, list[Frame]]:
+        progress.check()
+        patches = sample_patches(frames[index])
+        noise = estimate_noise(patches, settings)
+        prepared = [prepare_frame(patch, noise) for patch in patches] if index in tuned_on else []
+        return noise, find_saturation(patches), prepared
+
+    studied = parallel_map(study, range(len(frames)))
+    smoothing, edge_cost = choose_prior(
+        [frame for *_, prepared in studied for frame in prepared], settings, progress
+    )
     return [
-        Calibration(noise=estimate_noise(sample_patches(f), settings), smoothing=settings.smoothing or 5, edge_cost=2)
-        for f in frames
+        Calibration(noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation)
+        for noise, saturation, _ in studied
     ]
 
 

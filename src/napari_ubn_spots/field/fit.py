@@ -1,26 +1,31 @@
-"""PROVISIONAL bodies; the signatures hold."""
-
-from dataclasses import dataclass
+"""Fitting the field of a frame with either engine."""
 
 import numpy as np
-from scipy import ndimage
 
-from ..arrays import Floats
 from ..image.frame import Frame
 from ..progress import Progress
 from ..settings import Calibration, Settings
+from .builtin import fit_builtin
+from .model import Field as Field
+from .model import build_model
 
-
-@dataclass(frozen=True)
-class Field:
-    """The mean-field Gaussian that an engine found, on the standardised scale."""
-
-    mean: Floats
-    variance: Floats
+STAN_PIXELS = 2**22
+"""The largest frame that the Stan engine takes. Its automatic differentiation needs about 1 kB a pixel."""
 
 
 def fit_field(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> Field:
-    for k in range(4):
-        progress.step(k / 4, "Fitting the field")
-    mean = ndimage.gaussian_filter(frame.values, 1.5)
-    return Field(mean, np.full_like(mean, 0.04))
+    """The mean-field posterior of the frame's noise-free values, on their standardised scale."""
+    model = build_model(frame, calibration.smoothing, calibration.edge_cost)
+    if settings.engine == "builtin":
+        field = fit_builtin(model, progress)
+    elif model.values.size > STAN_PIXELS:
+        raise ValueError(
+            f"the Stan engine takes frames of up to {STAN_PIXELS:,} pixels, and this has {model.values.size:,}: "
+            "use the builtin engine, or crop the image"
+        )
+    else:
+        from .stan import fit_stan  # cmdstanpy is slow to import
+
+        field = fit_stan(model, settings.seed, progress)
+    scale = np.float32(frame.independent_sd)
+    return field if scale == 1 else Field(field.mean * scale, field.variance * scale**2)

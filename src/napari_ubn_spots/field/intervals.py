@@ -1,19 +1,156 @@
-"""PROVISIONAL bodies; the signatures hold."""
+"""Credible intervals that cover, from a mean-field fit whose own variances do not.
+
+Three things are added to it. Linked pixels move together, so a pixel's variance is that of the whole
+Gaussian field. A pixel on a rim may belong to the other side, so it has a second mode. And where the
+residuals show that the field has smoothed something away, the interval widens to hold it.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
+from numpy import float32, uint64
 
 from ..arrays import Floats
+from ..image.filters import blur, in_pixels, local_maximum, noise_gain
 from ..image.frame import Frame
 from ..image.noise import restore
+from ..parallel import each_pixel, kernel
 from ..progress import Progress
 from ..settings import Calibration
-from .fit import Field
+from .model import Field, Model
+from .sides import side_log_odds
+from .sweeps import logistic
+
+_RIM_REACH = 3  # pixels; how far an outline may be from where the fit put it
+_RIM_SHARPNESS = 1.5  # finite, because a pixel on a rim can be partly covered
+_RESIDUAL_REACH = 2.0
 
 
-def posterior_images(
-    frame: Frame, field: Field, calibration: Calibration, level: float, progress: Progress
-) -> dict[str, Floats]:
+@dataclass(frozen=True)
+class Posterior:
+    """Each pixel's marginal on the standardised scale: `mean + share * jump` plus Gaussian noise of `sd`.
+
+    `jump` leads to the level across the nearest edge, and `odds` are the log odds of being there.
+    """
+
+    mean: Floats
+    sd: Floats
+    jump: Floats
+    odds: Floats
+
+    def quantile(self, share: float) -> Floats:
+        out = np.empty_like(self.mean)
+        normal, log_odds = NormalDist().inv_cdf(share), float(np.log(share / (1 - share)))
+        each_pixel(_quantile, (self.mean, self.sd, self.jump, self.odds, out), normal, log_odds)
+        return out
+
+
+@kernel
+def _quantile(
+    start: int,
+    stop: int,
+    mean: Floats,
+    sd: Floats,
+    jump: Floats,
+    odds: Floats,
+    out: Floats,
+    normal: float,
+    shift: float,
+) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        towards = float32(shift) if jump[i] > 0 else -float32(shift)
+        share = logistic(float32(_RIM_SHARPNESS) * (odds[i] + towards))
+        out[i] = mean[i] + share * jump[i] + float32(normal) * sd[i]
+
+
+@kernel
+def _second_mode(
+    start: int,
+    stop: int,
+    values: Floats,
+    weight: Floats,
+    mean: Floats,
+    high: Floats,
+    low: Floats,
+    sides: Floats,
+    least: float,
+) -> None:
+    """From the local maximum and negated minimum, to the jump in `high` and its upward evidence in `low`."""
+    for i in range(uint64(start), uint64(stop)):
+        rise, fall = high[i] - mean[i], mean[i] + low[i]
+        jump = rise if rise > fall else -fall
+        is_edge = min(max(abs(jump) / float32(least) - float32(1), float32(0)), float32(1))
+        sides[i] = -is_edge if rise > fall else is_edge
+        low[i] = weight[i] * abs(jump) * (values[i] - mean[i] - float32(0.5) * jump)
+        high[i] = jump * is_edge
+
+
+@kernel
+def _spread(
+    start: int,
+    stop: int,
+    near: Floats,
+    wide: Floats,
+    residual: Floats,
+    bulk: float,
+    chance: float,
+    unit: float,
+) -> None:
+    """The SD, into `near`, from the share of broken links close by and further out, and the residuals."""
+    for i in range(uint64(start), uint64(stop)):
+        lone, rim = max(near[i], float32(0)), max(wide[i], float32(0))
+        variance = (
+            float32(bulk) * (float32(1) + float32(K[0]) * rim)
+            + float32(K[1]) * lone * lone
+            + float32(K[2]) * rim
+        )
+        missed = max(residual[i] * residual[i] - float32(K[3] * chance), float32(0))
+        near[i] = np.sqrt(min(variance, float32(1)) * float32(unit) + missed)
+
+
+K = (2.0, 0.8, 0.03, 2.0)
+
+
+def _bulk_variance(hold: Floats) -> float:
+    """A pixel's variance far from any edge: the mean of 1 / (1 + stiffness) over all wavelengths."""
+    grid = (np.arange(16) + 0.5) / 16
+    bend, share = 2 - 2 * np.cos(np.pi * grid**2), grid / 8  # denser at the long waves, which dominate
+    stiffness = hold[0] * bend[:, None, None] + hold[1] * bend[:, None] + hold[2] * bend
+    return float(1 / (1 + stiffness) @ share @ share @ share)
+
+
+def _standard_deviation(frame: Frame, field: Field, calibration: Calibration) -> Floats:
+    model = Model(frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps)
+    hold, unit = model.link_hold, frame.noise.correlation
+    # The mean-field precision is 1 plus the stiffness of the pixel's links, which tells how many are broken.
+    scale = float32(1 / max(2 * hold.sum(), 1e-9))
+    broken = (1 + scale) - (scale * float32(unit)) / field.variance
+    near, sigma = blur(broken, in_pixels(0.8, frame.steps)), in_pixels(_RESIDUAL_REACH, frame.steps)
+    wide = blur(near, in_pixels(2.5, frame.steps))
+    residual = blur(np.subtract(frame.values, field.mean, out=broken), sigma)
+    each_pixel(
+        _spread, (near, wide, residual), _bulk_variance(hold), min(unit * noise_gain(sigma) ** 2, 1.0), unit
+    )
+    return near
+
+
+def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Progress) -> Posterior:
+    progress.step(0, "Working out the intervals")
+    mean = np.ascontiguousarray(field.mean)
+    reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
+    jump, evidence, sides = local_maximum(mean, reach), local_maximum(-mean, reach), np.empty_like(mean)
+    # Over the reach, unbroken links alone change the field by a few times s.
+    least = 3 * frame.independent_sd / calibration.smoothing
+    each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
+    odds = side_log_odds(evidence, sides, frame.steps)
+    del evidence, sides
+    odds *= np.sign(jump)
+    progress.step(0.5, "Working out the intervals")
+    return Posterior(mean, _standard_deviation(frame, field, calibration), jump, odds)
+
+
+def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[str, Floats]:
     """median, lower, upper, lower80 and upper80 in the image's units, NaN where data are missing."""
     shares = {
         "median": 0.5,
@@ -22,7 +159,14 @@ def posterior_images(
         "lower80": 0.1,
         "upper80": 0.9,
     }
-    mean = np.where(frame.present, field.mean, np.nan)
-    return {
-        k: restore(mean + float(ndtri(q)) * np.sqrt(field.variance), frame.noise) for k, q in shares.items()
-    }
+    images = {name: restore(posterior.quantile(share), frame.noise) for name, share in shares.items()}
+    if not frame.present.all():
+        for image in images.values():
+            image[~frame.present] = np.nan
+    return images
+
+
+def posterior_images(
+    frame: Frame, field: Field, calibration: Calibration, level: float, progress: Progress
+) -> dict[str, Floats]:
+    return quantile_images(frame, marginals(frame, field, calibration, progress), level)

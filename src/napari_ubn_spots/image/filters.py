@@ -107,3 +107,34 @@ def fill_gaps(values: Floats, known: Mask) -> Floats:
     total = blur(halve(np.where(known, values, np.float32(0)), (2, 2, 2)), sigma)
     coarse = fill_gaps(total / np.maximum(blur(share, sigma), np.float32(1e-6)), share > 0)
     return np.where(known, values, enlarge(coarse, (2, 2, 2), values.shape))
+
+
+@kernel
+def _row_maxima(start: int, stop: int, source: Floats, reach: tuple[int, int, int], out: Floats) -> None:
+    depth, height, width = source.shape
+    line, middle = np.empty(width + 2 * reach[2], np.float32), np.uint64(reach[2])
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for x in range(len(line)):
+            line[x] = -np.inf
+        for plane in range(max(z - reach[0], 0), min(z + reach[0] + 1, depth)):
+            for other in range(max(y - reach[1], 0), min(y + reach[1] + 1, height)):
+                for x in range(np.uint64(width)):
+                    line[middle + x] = max(line[middle + x], source[plane, other, x])
+        for offset in range(np.uint64(2 * reach[2] + 1)):
+            for x in range(np.uint64(width)):
+                out[z, y, x] = max(out[z, y, x], line[offset + x]) if offset else line[x]
+
+
+def local_maximum(values: Floats, reach: tuple[int, ...]) -> Floats:
+    """The greatest value within `reach` pixels along z, y and x."""
+    out = np.empty(values.shape, np.float32)
+    in_ranges(
+        _row_maxima,
+        len(values) * values.shape[1],
+        values.size,
+        np.ascontiguousarray(values, np.float32),
+        reach,
+        out,
+    )
+    return out

@@ -42,6 +42,11 @@ class Frame:
         """Each axis's step as a multiple of the finest, and infinite for an axis of length 1."""
         return relative_spacing(self.values.shape, self.spacing)
 
+    @property
+    def independent_sd(self) -> float:
+        """The SD of white noise that would average out as slowly as the frame's own."""
+        return float(np.sqrt(self.noise.correlation))
+
 
 def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
     """Standardise a frame and set aside the pixels that are not data."""

@@ -1,0 +1,111 @@
+"""The builtin engine: the ELBO, maximised without random numbers.
+
+The UBN density has a great many local optima. `relax` finds a good one by graduated non-convexity, and
+`maximise_elbo` finishes on the true density.
+"""
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..image.filters import blur, in_pixels
+from ..parallel import in_ranges
+from ..progress import Progress
+from .model import Field, Model
+from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, link_flags, relax_blocks
+
+_SWEEPS_A_PASS = 8  # even, so that each pass ends in the buffer where it began
+_BLOCK_PIXELS = 2**15  # what fits in a core's cache
+_FIRST_CURVATURE = 0.4  # nearly convex, yet it takes little from an edge's height
+_DAMPING = 3.0  # momentum suits modes this much stiffer than the data term, which stops ringing
+_CLEAR_EDGE = 3.5  # noise SDs
+
+
+class Grid:
+    """A model's arrays in the flat form that the sweeps read."""
+
+    def __init__(self, model: Model, flags: Array | None = None) -> None:
+        self.shape, self.size = model.values.shape, model.values.size
+        depth, height, width = self.shape
+        self.strides = np.array([height * width if depth > 1 else 0, width])
+        self.margin = int(self.strides.max())
+        flags = link_flags(self.shape) if flags is None else flags
+        self.data = self.flatten(model.values), self.flatten(model.precision), self.flatten(flags)
+
+    def flatten(self, values: Array) -> Array:
+        flat = np.empty(self.size + 2 * self.margin, values.dtype)
+        flat[: self.margin] = flat[-self.margin :] = 0
+        self.unflatten(flat)[...] = values
+        return flat
+
+    def unflatten(self, flat: Array) -> Array:
+        return flat[self.margin : -self.margin].reshape(self.shape)
+
+
+def _schedule(model: Model) -> Floats:
+    """One row for each sweep. The potential turns from nearly convex into the UBN's own shape."""
+    stiffness, sweeps = model.link_hold, _SWEEPS_A_PASS * int(np.ceil(1.2 + 0.36 / model.s))
+    last = max(_FIRST_CURVATURE, 0.02 * stiffness.max(), min(stiffness.max(), 1.0))
+    ramp = np.clip((np.arange(sweeps)[:, None] / sweeps - 0.2) / 0.6, 0, 1)
+    curvature = _FIRST_CURVATURE * (last / _FIRST_CURVATURE) ** ramp / np.array(model.steps)
+    # The heavy-ball method's best step and momentum for curvatures between these two.
+    stiff = np.sqrt(1 + 4 * stiffness.sum())
+    soft = min(np.sqrt(_DAMPING), np.sqrt(stiff))
+    schedule = np.empty((sweeps, MOMENTUM + 1), np.float32)
+    schedule[:, STIFFNESS:SLOPE], schedule[:, CURVATURE:STEP] = stiffness, curvature
+    # The slope that gives a broken link the same cost as it has in the model.
+    schedule[:, SLOPE:CURVATURE] = np.sqrt(
+        2 * model.link_barrier * curvature * (1 + curvature / (stiffness + 1e-9))
+    )
+    schedule[:, STEP], schedule[:, MOMENTUM] = (
+        3.88 / (stiff + soft) ** 2,
+        ((stiff - soft) / (stiff + soft)) ** 2,
+    )
+    return schedule
+
+
+def _spans(grid: Grid) -> tuple[Array, Array]:
+    """The ranges that a pass sweeps: blocks that shrink by a row or plane a sweep, then the gaps left."""
+    reach = np.arange(_SWEEPS_A_PASS) * grid.margin
+    count = max(grid.size // max(_BLOCK_PIXELS, 2 * _SWEEPS_A_PASS * grid.margin), 1)
+    cuts = grid.margin + np.arange(count + 1)[:, None] * grid.size // count
+    before, after = cuts - reach, cuts + reach
+    after[0], before[-1] = cuts[0], cuts[-1]
+    return np.stack([after[:-1], before[1:]], -1), np.stack([before[1:-1], after[1:-1]], -1)
+
+
+def first_guess(model: Model) -> Floats:
+    """A light blur, except across edges that are already clear."""
+    guess = blur(model.values, in_pixels(1.0, model.steps))
+    np.copyto(guess, model.values, where=np.abs(guess - model.values) > _CLEAR_EDGE)
+    return guess
+
+
+def relax(model: Model, grid: Grid, guess: Floats, progress: Progress) -> Floats:
+    """Flat means near a good optimum, in which the pixels of each region are still linked."""
+    even = grid.flatten(guess)
+    odd, schedule, phases = even.copy(), _schedule(model), _spans(grid)
+    for done in range(0, len(schedule), _SWEEPS_A_PASS):
+        progress.step(done / len(schedule), "Fitting the field")
+        rows = schedule[done : done + _SWEEPS_A_PASS]
+        for spans in phases:
+            in_ranges(
+                relax_blocks, len(spans), 4 * grid.size, spans, even, odd, grid.data, grid.strides, rows
+            )
+    return even
+
+
+def maximise_elbo(model: Model, grid: Grid, mean: Floats, sweeps: int, progress: Progress) -> Field:
+    """Coordinate ascent on the ELBO from flat means, which are overwritten."""
+    links = np.stack([model.link_stiffness, model.link_edge_cost], 1).astype(np.float32)
+    variance = np.full_like(mean, 1 / (1 + 2 * model.link_hold.sum()))
+    now, after = (mean, variance), (mean.copy(), variance.copy())
+    for _ in range(sweeps):
+        progress.check()
+        in_ranges(elbo_sweep, grid.size, grid.size, now, after, grid.data, grid.strides, links, 0.5)
+        now, after = after, now
+    return Field(grid.unflatten(now[0]), grid.unflatten(now[1]))
+
+
+def fit_builtin(model: Model, progress: Progress) -> Field:
+    grid = Grid(model)
+    return maximise_elbo(model, grid, relax(model, grid, first_guess(model), progress), 4, progress)

@@ -1,0 +1,73 @@
+"""The UBN field of one frame: the data and constants that both engines are given.
+
+log p(mu | y) = -sum over pixels  precision * (y - mu)**2 / 2
+                +sum over links   log(1 + exp(edge_cost - (mu_i - mu_j)**2 / (2 s**2)))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Triple
+from ..image.frame import Frame
+
+# A UBN density alone is flat far from 0, so a missing pixel keeps a faint tie to its filled-in value.
+_LEAST_PRECISION = 0.05
+
+
+@dataclass(frozen=True)
+class Model:
+    """`values` and `precision` are ZYX. `s` and `edge_cost` are for the links along the finest axis."""
+
+    values: Floats
+    precision: Floats
+    s: float
+    edge_cost: float
+    steps: Triple
+
+    @property
+    def link_stiffness(self) -> Floats:
+        """`1 / s**2` for z, y and x. A longer link allows a larger difference."""
+        return 1 / (self.s * np.array(self.steps)) ** 2
+
+    @property
+    def link_barrier(self) -> Floats:
+        """What breaking a link costs on each axis, in proportion to the area of the face it crosses."""
+        return np.asarray(np.logaddexp(0, self.edge_cost) / np.array(self.steps))
+
+    @property
+    def link_edge_cost(self) -> Floats:
+        return np.asarray(np.log(np.expm1(np.maximum(self.link_barrier, 1e-9))))
+
+    @property
+    def link_hold(self) -> Floats:
+        """The stiffness of an unbroken link on each axis: `1 / s**2` times the chance that it holds."""
+        hold = self.link_stiffness
+        for _ in range(4):
+            variance = 2 / (1 + 2 * hold.sum())
+            hold = self.link_stiffness / (
+                1 + np.exp(variance * self.link_stiffness / 2 - self.link_edge_cost)
+            )
+        return hold
+
+
+@dataclass(frozen=True)
+class Field:
+    """The mean-field Gaussian that an engine found."""
+
+    mean: Floats
+    variance: Floats
+
+
+def edge_cost_of(u: float, s: float) -> float:
+    return float(-np.log(u * s * np.sqrt(2 * np.pi)))
+
+
+def build_model(frame: Frame, smoothing: float, edge_cost: float) -> Model:
+    """The model in units of `independent_sd`, where correlated noise counts as white."""
+    shared = np.float32(frame.noise.correlation)
+    precision = np.maximum(
+        frame.weight if shared == 1 else frame.weight * shared, np.float32(_LEAST_PRECISION)
+    )
+    values = frame.values if shared == 1 else frame.values / np.float32(frame.independent_sd)
+    return Model(np.ascontiguousarray(values, np.float32), precision, 1 / smoothing, edge_cost, frame.steps)

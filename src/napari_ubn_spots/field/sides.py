@@ -1,0 +1,36 @@
+"""Which side of an edge a pixel lies on, from its own value and the run of the outline through it."""
+
+import numpy as np
+from numpy import float32, uint64
+
+from ..arrays import Floats, Triple
+from ..image.filters import blur, in_pixels
+from ..parallel import each_pixel, kernel
+from .sweeps import logistic
+
+# Chosen on simulated ellipses and ellipsoids at contrasts of 1 to 3, for few wrong pixels and for
+# calibrated probabilities. A voxel has more neighbours than a pixel, so fewer steps reach as many.
+_PLANE_REACH, _VOLUME_REACH = 1.6, 1.05
+_PULL, _FAR_PULL = 7.0, 5.0
+
+
+@kernel
+def _update(start: int, stop: int, evidence: Floats, near: Floats, wide: Floats, sides: Floats) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        # Blurring alone would shrink every curved outline; subtracting a second blur undoes that.
+        vote = float32(2) * near[i] - wide[i]
+        near[i] = evidence[i] + vote * (float32(_PULL) + float32(_FAR_PULL) * vote * vote)
+        sides[i] = float32(2) * logistic(near[i]) - float32(1)
+
+
+def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int = 2) -> Floats:
+    """The log odds that each pixel is on the upper side, by mean-field updates under a smooth outline.
+
+    `evidence` is each pixel's log likelihood ratio. `sides` starts at 1 for upper and -1 for lower, and
+    is overwritten.
+    """
+    sigma = in_pixels(_VOLUME_REACH if np.isfinite(steps[0]) else _PLANE_REACH, steps)
+    for _ in range(rounds):
+        odds = blur(sides, sigma)
+        each_pixel(_update, (evidence, odds, blur(odds, sigma), sides))
+    return odds
