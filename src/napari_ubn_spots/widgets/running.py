@@ -7,7 +7,7 @@ thread never touches Qt: a timer on the main thread collects its progress and it
 import atexit
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
@@ -24,7 +24,7 @@ _EXPECTED = (ValueError, OSError, RuntimeError, MemoryError)
 class _Job(threading.Thread):
     def __init__(self, work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
         super().__init__(name="ubn-spots-job", daemon=True)
-        self._work, self.done = work, done
+        self._work, self._done = work, done
         self.progress = Progress(self._note)
         self.latest: tuple[float, str] | None = None
         self.outcome: Any = None
@@ -38,6 +38,13 @@ class _Job(threading.Thread):
             self.outcome = self._work(self.progress)
         except Exception as error:
             self.error = error
+
+    def hand_over(self) -> Iterator[None]:
+        if self.error is not None:
+            raise self.error
+        steps = self._done(self.outcome)
+        if isinstance(steps, Generator):
+            yield from steps
 
 
 @atexit.register
@@ -75,6 +82,7 @@ class Worker(QObject):
         super().__init__(parent)
         jobs: list[_Job] = []  # the current one, where the `destroyed` handler can reach it without `self`
         self._jobs, self._docked, self._shown = jobs, False, False
+        self._steps: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
         self.destroyed.connect(lambda: jobs and jobs.pop().progress.cancel())
@@ -83,10 +91,13 @@ class Worker(QObject):
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._jobs) or self._steps is not None
 
     def start(self, work: Callable[[Progress], Outcome], done: Callable[[Outcome], object]) -> None:
-        """Call `work` in a thread, then `done` on the main thread. An earlier job is dropped."""
+        """Call `work` in a thread, then `done` on the main thread. An earlier job is dropped.
+
+        If `done` is a generator, the window handles its events at each `yield`.
+        """
         self.cancel()
         self._docked = self._shown = False
         self._window_closed()
@@ -95,16 +106,20 @@ class Worker(QObject):
         self._timer.start(_POLL_MS)
         self.busy_changed.emit(True)
 
-    def cancel(self) -> None:
-        """Drop the job at once. Its thread ends at its next step, and its outcome is never used."""
-        if self._jobs:
-            self._finish().progress.cancel()
+    def cancel(self) -> bool:
+        """Drop the job at once, and say whether there was one. Its thread ends at its next step."""
+        while self._steps is not None:  # too late: stopping now would leave the outcome half shown
+            self._advance()
+        if not self._jobs:
+            return False
+        self._jobs.pop().progress.cancel()
+        self._rest()
+        return True
 
-    def _finish(self) -> _Job:
-        job = self._jobs.pop()
-        self._timer.stop()
-        self.busy_changed.emit(False)
-        return job
+    def _rest(self) -> None:
+        if not self.busy:
+            self._timer.stop()
+            self.busy_changed.emit(False)
 
     def _window_closed(self) -> bool:
         window = _main_window(self)
@@ -114,22 +129,28 @@ class Worker(QObject):
         return closed
 
     def _poll(self) -> None:
-        job = self._jobs[0]
-        if self._window_closed():
+        if self._steps is not None:
+            self._advance()
+        elif not self._jobs:  # `done` has opened a dialog
+            return
+        elif self._window_closed():
             self.cancel()
-        elif job.is_alive():
-            if job.latest is not None:
-                self.progressed.emit(*job.latest)
-        else:
-            self._finish()
-            try:
-                if job.error is not None:
-                    raise job.error
-                job.done(job.outcome)
-            except Cancelled:
-                pass
-            except Exception as error:
-                self.failed.emit(describe(error))
+        elif not self._jobs[0].is_alive():
+            self._steps = self._jobs.pop().hand_over()
+            self._advance()
+        elif self._jobs[0].latest is not None:
+            self.progressed.emit(*self._jobs[0].latest)
+
+    def _advance(self) -> None:
+        steps, self._steps = self._steps, None
+        try:
+            next(steps or iter(()))
+            self._steps = steps
+        except (StopIteration, Cancelled):
+            pass
+        except Exception as error:
+            self.failed.emit(describe(error))
+        self._rest()
 
 
 class Note(QLabel):
@@ -187,16 +208,15 @@ class RunBar(QWidget):
         if self.busy:
             return
 
-        def finish(outcome: Outcome) -> None:
+        def finish(outcome: Outcome) -> object:
             self.say(self._blocked)
-            done(outcome)
+            return done(outcome)
 
         self.show_progress(0, "Starting")
         self.worker.start(work, finish)
 
     def cancel(self) -> None:
-        if self.busy:
-            self.worker.cancel()
+        if self.worker.cancel():
             self.say("Cancelled.")
 
     def block(self, reason: str) -> None:
