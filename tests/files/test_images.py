@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from numcodecs import Pickle
 
 from napari_ubn_spots import Settings, read_image
 
@@ -140,6 +141,12 @@ def test_ome_zarr(tmp_path, version):
     file = read_image(tmp_path / "a.ome.zarr")
     assert (file.axes, file.spacing, file.unit) == ("CZYX", (0.5, 0.1, 0.1), "µm")
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(file.data)), data)
+
+
+def test_a_pickled_zarr_is_not_opened(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", shape=(9, 9), dtype="u2", zarr_format=2, filters=[Pickle()])
+    with pytest.raises(ValueError, match="pickled"):
+        read_image(tmp_path / "a.zarr")
 
 
 def test_czi(tmp_path):

@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..settings import Settings
-from .stored import LONG_UNITS, MICROMETRES, Stored
+from .stored import MICROMETRES, Stored, short_unit
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm")
 VENDOR_SUFFIXES = (".czi", ".nd2", ".lif")
 FILE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".ozx", *VENDOR_SUFFIXES)
 """The files that `read_image` opens. It also opens zarr folders, whatever their name."""
-
-_MICROMETRE = dict.fromkeys(["um", "μm", "micron", "microns", "micrometre"], "µm")
-_UNITS: dict[str, str | None] = {**LONG_UNITS, **_MICROMETRE, **dict.fromkeys(["", "pixel", "pixels"])}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +32,8 @@ class ImageFile:
     """How many images the file holds, such as stage positions."""
     steps: dict[str, float]
     """The pixel sizes that the file states, by axis."""
+    files: tuple[Path, ...]
+    """Where the pixels are. An OME-TIFF may spread them over several files."""
 
     def complete(self, settings: Settings | None = None) -> Settings:
         """`settings`, with the file's axes and pixel size wherever it leaves them open."""
@@ -67,7 +66,15 @@ def read_image(path: str | Path, series: int = 0) -> ImageFile:
         notes.append("no z step in the file, so it is taken to equal the pixel width")
     names = stored.channel_names if any(stored.channel_names) else ()
     return ImageFile(
-        stored.data, axes, _spacing(steps, axes), unit, names, "; ".join(notes), stored.series_count, steps
+        data=stored.data,
+        axes=axes,
+        spacing=_spacing(steps, axes),
+        unit=unit,
+        channel_names=names,
+        note="; ".join(notes),
+        series_count=stored.series_count,
+        steps=steps,
+        files=stored.files or (path.resolve(),),
     )
 
 
@@ -132,7 +139,7 @@ def _name_axes(axes: str, shape: tuple[int, ...]) -> tuple[str | None, list[str]
 def _in_one_unit(steps: dict[str, tuple[float | None, str | None]]) -> tuple[dict[str, float], str | None]:
     """The sizes in the unit of x. Sizes of 1 without a unit say nothing, and are dropped."""
     stated = {
-        axis: (float(size), _UNITS.get((unit or "").lower(), unit))
+        axis: (float(size), short_unit(unit))
         for axis, (size, unit) in steps.items()
         if size and 0 < size < math.inf
     }

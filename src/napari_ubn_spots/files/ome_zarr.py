@@ -21,10 +21,17 @@ def ome_attributes(node: Any) -> dict[str, Any]:
     return dict(node.attrs.get("ome", node.attrs))
 
 
+def check_array(array: Any) -> None:
+    """Refuse an absurd shape, and the one codec that would run code from the file."""
+    refuse_absurd(array.shape)
+    if any(getattr(codec, "codec_id", "") == "pickle" for codec in (*array.filters, *array.compressors)):
+        raise ValueError("it holds pickled Python objects, which are not safe to open")
+
+
 def read_zarr(path: Path, series: int) -> Stored:
     node = zarr.open(open_store(path), mode="r")
     if isinstance(node, zarr.Array):
-        refuse_absurd(node.shape)
+        check_array(node)
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
         unnamed = ("Q" * node.ndim + "YX")[-node.ndim :]
         return Stored(da.from_zarr(node), _letters(names) if isinstance(names, list | tuple) else unnamed)
@@ -38,7 +45,7 @@ def read_zarr(path: Path, series: int) -> Stored:
         )
     # ngff-zarr's own arrays cannot be sent to other processes, so it reads only the metadata.
     pixels: Any = node[ome_attributes(node)["multiscales"][0]["datasets"][0]["path"]]
-    refuse_absurd(pixels.shape)
+    check_array(pixels)
 
     import ngff_zarr
 

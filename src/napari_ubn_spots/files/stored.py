@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 MOST_PIXELS = 2**44
@@ -31,6 +32,16 @@ class Stored:
     """The pixel size and its unit, by axis."""
     channel_names: tuple[str, ...] = ()
     series_count: int = 1
+    files: tuple[Path, ...] = ()
+    """The files that hold the pixels, if the one that was opened may not."""
+
+
+def short_unit(unit: str | None) -> str | None:
+    """One spelling for each unit of length, and None for pixels."""
+    name = (unit or "").lower()
+    if name in ("um", "μm", "micron", "microns", "micrometre"):
+        return "µm"
+    return None if name in ("", "pixel", "pixels") else LONG_UNITS.get(name, unit)
 
 
 def refuse_absurd(shape: tuple[int, ...]) -> None:

@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -32,7 +32,7 @@ class _Pixels:
     as_stack: bool
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    block: tuple[int, str] | None
+    block: tuple[int, Literal["<", ">"]] | None
     """Where the pixels start and their byte order, if they are stored raw and in one piece."""
 
     @property
@@ -84,8 +84,12 @@ def read_tiff(path: Path, series: int, as_stack: bool = False) -> Stored:
         pixels = _Pixels(
             path.resolve(), path.stat().st_mtime_ns, series, as_stack, image.shape, image.dtype, block
         )
-        steps, names = _ome_metadata(file, series) if image.kind == "ome" else (_tag_steps(file, page), ())
-        return Stored(_lazy(pixels, image), axes, steps, names, len(images))
+        steps, names = _ome_metadata(file, series) if file.is_ome else (_tag_steps(file, page), ())
+        spread = image.kind in ("ome", "mmstack")
+        files = (
+            dict.fromkeys(one.parent.filehandle.path for one in image if one is not None) if spread else {}
+        )
+        return Stored(_lazy(pixels, image), axes, steps, names, len(images), tuple(map(Path, files)))
 
 
 def _lazy(pixels: _Pixels, image: tifffile.TiffPageSeries) -> Any:
@@ -124,7 +128,7 @@ def _check_whole(file: tifffile.TiffFile, image: tifffile.TiffPageSeries) -> Non
     if file.imagej_metadata is not None and image.kind != "ome":
         whole &= file.imagej_metadata.get("images", 1) <= image.size // image.keyframe.size
     elif whole and image.kind in ("generic", "uniform", "shaped") and not image.is_truncated:
-        handle.seek(file.pages.next_page_offset)
+        handle.seek(file.pages.next_page_offset or 0)
         link = handle.read(file.tiff.offsetsize)
         whole = len(link) == file.tiff.offsetsize and struct.unpack(file.tiff.offsetformat, link) == (0,)
     if not whole:
@@ -134,7 +138,10 @@ def _check_whole(file: tifffile.TiffFile, image: tifffile.TiffPageSeries) -> Non
 def _ome_metadata(
     file: tifffile.TiffFile, series: int
 ) -> tuple[dict[str, tuple[float | None, str | None]], tuple[str, ...]]:
-    pixels = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image/{*}Pixels")[series]
+    images = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image/{*}Pixels")
+    if series >= len(images):
+        return {}, ()
+    pixels = images[series]
     steps: dict[str, tuple[float | None, str | None]] = {
         axis: (float(size), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
         for axis in "ZYX"
