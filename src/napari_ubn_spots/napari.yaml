@@ -9,6 +9,12 @@ contributions:
     - id: napari-ubn-spots.outliers
       title: Outlier regression
       python_name: napari_ubn_spots.widgets.outliers:OutlierWidget
+    - id: napari-ubn-spots.read
+      title: Open a saved result
+      python_name: napari_ubn_spots.widgets.contributions:get_reader
+    - id: napari-ubn-spots.write
+      title: Save a result
+      python_name: napari_ubn_spots.widgets.contributions:write_result
     - id: napari-ubn-spots.sample.nuclei
       title: Nuclei sample
       python_name: napari_ubn_spots.samples:nuclei
@@ -32,6 +38,15 @@ contributions:
       display_name: Detect spots
     - command: napari-ubn-spots.outliers
       display_name: Outlier regression
+  readers:
+    - command: napari-ubn-spots.read
+      filename_patterns: ["*.ubnspots", "*.ome.zarr"]
+      accepts_directories: true
+  writers:
+    - command: napari-ubn-spots.write
+      display_name: spots with their review
+      layer_types: ["image*", "labels*", "points*", "shapes*"]
+      filename_extensions: [".ubnspots"]
   menus:
     napari/layers/segment:
       - command: napari-ubn-spots.detect

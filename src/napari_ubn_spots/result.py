@@ -97,7 +97,7 @@ class SpotResult:
     def kept(self) -> Mask:
         """For each row of `candidate_table`, whether it is a spot under the settings and the decisions."""
         likely = self.candidate_table["probability"].to_numpy() >= self.settings.min_probability
-        return self._decided(ACCEPTED) | (self._possible & likely)
+        return self._decided(ACCEPTED) | (self.possible & likely)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -135,7 +135,7 @@ class SpotResult:
 
         rows = self._reviewed_rows
         return summarise_frames(
-            rows[self.kept], rows[self._possible], self.calibrations, self.layout, self.settings.level
+            rows[self.kept], rows[self.possible], self.calibrations, self.layout, self.settings.level
         )
 
     @property
@@ -147,8 +147,8 @@ class SpotResult:
         return (self.candidate_table["decision"] == decision).to_numpy(bool)
 
     @cached_property
-    def _possible(self) -> Mask:
-        """The candidates that some threshold would keep."""
+    def possible(self) -> Mask:
+        """For each row of `candidate_table`, whether some threshold would keep it."""
         size = self.candidate_table["size"].to_numpy()
         fits = (size >= (self.settings.min_size or 0)) & (size <= (self.settings.max_size or np.inf))
         return np.asarray(self._decided(ACCEPTED) | (fits & ~self._decided(REJECTED)))
@@ -194,7 +194,7 @@ class SpotResult:
         )
 
     def measure(self, image: Any, name: str = "other") -> pd.DataFrame:
-        """`table` with each spot's intensity in another channel or layer, in columns that start with `name`."""
+        """`table` with each spot's intensity in another image, in columns that start with `name`."""
         from .spots.measure import measure_other
 
         return measure_other(self.table, self.labels, self.candidates, self.layout, image, name)

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from napari.utils.history import get_save_history, update_save_history
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 
 def path_to_save(parent: QWidget, name: str, filters: str) -> Path | None:
@@ -27,11 +26,3 @@ def _chosen(dialog: QFileDialog) -> Path | None:
         return None
     update_save_history(dialog.selectedFiles()[0])
     return Path(dialog.selectedFiles()[0])
-
-
-def confirm(parent: QWidget, question: str) -> bool:
-    buttons = QMessageBox.StandardButton
-    box = QMessageBox(QMessageBox.Icon.Question, "UBN spots", question, buttons.Yes | buttons.No, parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setDefaultButton(buttons.No)
-    return bool(box.exec() == buttons.Yes)

@@ -83,6 +83,14 @@ class FrameTable(QTableView):
             for column, name in enumerate(frame.columns):
                 self.setColumnWidth(column, max(self.fontMetrics().horizontalAdvance(str(name)) + 22, 52))
 
+    def select_row(self, row: int | None) -> None:
+        """Select one row and bring it into view, without scrolling sideways."""
+        if row is None:
+            self.setCurrentIndex(_ROOT)
+            self.clearSelection()
+        elif row != self.currentIndex().row():
+            self.selectRow(row)
+
     def copy(self) -> None:
         rows = sorted({index.row() for index in self.selectedIndexes()})
         if clipboard := QApplication.clipboard():

@@ -219,6 +219,11 @@ class RunBar(QWidget):
         if self.worker.cancel():
             self.say("Cancelled.")
 
+    def require_idle(self) -> None:
+        """For actions other than Run, which must not be dropped silently while a job runs."""
+        if self.busy:
+            raise ValueError("Wait for the running job, or cancel it.")
+
     def block(self, reason: str) -> None:
         """Disable Run and say why. An empty `reason` enables it."""
         if not self.busy and (reason or self.status.text() == self._blocked):

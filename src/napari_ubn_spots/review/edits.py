@@ -1,0 +1,137 @@
+"""What painting on the mask, and moving points, do to a result's candidates."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ..arrays import Array, Labels
+from ..result import ACCEPTED, REJECTED, SpotResult
+from .remeasure import measure_outline, measure_point
+from .spots import SpotPixels, box_around, corner, frame_at
+
+_LARGEST_LABEL = 2**24  # lookup tables have an entry for every label up to the largest
+_FOOTPRINT = 2.0  # the radius of an added punctum in the mask, in spot widths
+
+
+@dataclass
+class Edit:
+    """Changes to the candidates, collected and then measured together."""
+
+    result: SpotResult
+    before: SpotPixels
+    candidates: Labels = field(init=False)
+    written: list[Array] = field(default_factory=list)
+    """The flat indices of the pixels that changed."""
+    shaped: list[int] = field(default_factory=list)
+    """Spots that the user made or changed."""
+    removed: set[int] = field(default_factory=set)
+    """Spots that the user erased whole or replaced. They are rejected, and can be accepted again."""
+    points: dict[int, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.candidates = self.result.candidates.copy()
+        self._labels = self.result.candidate_table["label"].to_numpy()
+        self._kept = set(self._labels[self.result.kept].tolist())
+        self._unused = count(int(self._labels.max(initial=0)) + 1)
+
+    def paint(self, pixels: Array, values: Array) -> None:
+        """Take over new `values` of the mask at the flat indices `pixels`.
+
+        Paint that touches a spot of its own label extends it, and any other becomes a new spot. A spot
+        that the eraser cuts in two becomes two.
+        """
+        old = self.candidates.take(pixels)
+        for label in set(np.unique(old).tolist()) & self._kept:
+            erased = pixels[(old == label) & (values == 0)]
+            if len(erased) == len(self.before.of([label])):
+                self.removed.add(label)
+            else:
+                self._write(erased, 0)
+                self.shaped.append(label)
+        reshaped = list(self.shaped)
+        for label in np.unique(values[values != 0]).tolist():
+            for stroke in self._pieces(pixels[values == label]):
+                own = label if self._may_take(stroke, label) else self._new_label()
+                self._write(stroke, own)
+                self.shaped.append(own)
+        for label in reshaped:
+            pieces = sorted(self._pieces(self.pixels_of(label)), key=len, reverse=True)
+            for piece in pieces[len(self._pieces(self.before.of([label]))) :]:
+                self.shaped.append(self._new_label())
+                self._write(piece, self.shaped[-1])
+
+    def place(self, point: Array, label: int | None = None) -> None:
+        """Add a punctum at a point of the result's images, or move the one with `label` there."""
+        layout = self.result.layout
+        if not ((point >= -0.5) & (point < np.array(layout.result_shape) - 0.5)).all():
+            raise ValueError("a point lies outside the image")
+        if label is None:
+            label = self._new_label()
+        self._write(self.before.of([label]), 0)
+        width = self.result.calibrations[frame_at(point, layout)].spot_width or (0, 0, 0)
+        along = dict(zip("ZYX", width, strict=True))
+        radii = np.array([max(_FOOTPRINT * along.get(axis, 0), 0.9) for axis in layout.result_axes])
+        box = box_around(point[None], radii, layout.result_shape)
+        near = np.argwhere(np.ones(self.candidates[box].shape)) + corner(box)
+        distance = (((near - point.round()) / radii) ** 2).sum(axis=1)
+        pixels = np.ravel_multi_index(tuple(near.T), layout.result_shape)
+        free = ~np.isin(self.candidates.take(pixels), list(self._kept - self.removed))
+        self._write(pixels[(distance == 0) | ((distance <= 1) & free)], label)
+        self.shaped.append(label)
+        self.points[label] = point
+
+    def pixels_of(self, label: int) -> Array:
+        possible = np.unique(np.concatenate([self.before.of([label]), *self.written]))
+        return np.asarray(possible[self.candidates.take(possible) == label])
+
+    def rows(self) -> tuple[list[int], pd.DataFrame]:
+        """The labels that the edit concerns, and the new rows of those that still exist."""
+        old = self.result.candidate_table.set_index("label", drop=False)
+        covered = set(self.result.candidates.take(np.concatenate([np.empty(0, int), *self.written])).tolist())
+        # An unkept candidate that is mostly painted over would double the new spot at a lower threshold.
+        removed = self.removed | {
+            label
+            for label in covered - self._kept - {0}
+            if 2 * len(self.pixels_of(label)) <= len(self.before.of([label]))
+        }
+        left = [label for label in sorted(removed) if len(self.pixels_of(label))]
+        rows = [old.loc[left].assign(decision=REJECTED, manual=True)]
+        for label in dict.fromkeys(self.shaped):
+            if label in self.points:
+                row = measure_point(self.result, label, self.points[label])
+            elif len(pixels := self.pixels_of(label)):
+                row = measure_outline(self.result, self.candidates, label, pixels)
+            else:
+                continue
+            rows.append(row.assign(decision=ACCEPTED, manual=True))
+        return sorted({*removed, *self.shaped}), pd.concat(rows, ignore_index=True)
+
+    def _write(self, pixels: Array, label: int) -> None:
+        self.candidates.put(pixels, label)
+        self.written.append(pixels)
+
+    def _new_label(self) -> int:
+        return next(label for label in self._unused if label not in self.shaped)
+
+    def _may_take(self, stroke: Array, label: int) -> bool:
+        if label in self._kept - self.removed:
+            own = self.pixels_of(label)
+            return len(self._pieces(np.concatenate([own, stroke]))) <= len(self._pieces(own))
+        return 0 < label < _LARGEST_LABEL and label not in self._labels and label not in self.shaped
+
+    def _pieces(self, pixels: Array) -> list[Array]:
+        """Flat indices, grouped into the parts that touch within one frame."""
+        if not len(pixels):
+            return []
+        points = np.transpose(np.unravel_index(pixels, self.candidates.shape))
+        inside = tuple((points - points.min(axis=0)).T)
+        drawn = np.zeros(np.ptp(points, axis=0) + 1, bool)
+        drawn[inside] = True
+        touching = np.zeros((3,) * drawn.ndim, bool)
+        touching[tuple(slice(None) if axis in "ZYX" else 1 for axis in self.result.layout.result_axes)] = True
+        piece = ndimage.label(drawn, touching)[0][inside]
+        order = np.argsort(piece, kind="stable")
+        return np.split(pixels[order], np.flatnonzero(np.diff(piece[order])) + 1)

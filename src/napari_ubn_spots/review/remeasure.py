@@ -1,0 +1,68 @@
+"""Measuring the spots that the user drew or moved, by the code that measured the others."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from skimage.segmentation import relabel_sequential
+
+from ..arrays import Array, Labels
+from ..assemble import number_spots
+from ..detect import frame_reader
+from ..image.frame import Frame, Pixels, prepare_frame
+from ..image.layout import FrameIndex
+from ..result import SpotResult
+from ..spots.measure import measure_regions
+from .spots import Box, box_around, corner, frame_at, zyx_of
+
+_SURROUNDINGS = 32  # pixels round a spot, from which its background is taken
+
+
+def crop(pixels: Pixels, box: Box) -> Pixels:
+    mask = None if pixels.mask is None else np.asarray(pixels.mask[box])
+    return replace(pixels, raw=np.asarray(pixels.raw[box]), mask=mask)
+
+
+def _surroundings(result: SpotResult, points: Array) -> tuple[FrameIndex, Box, Frame]:
+    if result.image is None:
+        raise ValueError("this result was saved without its image, so a changed spot cannot be measured")
+    layout = result.layout
+    index, zyx = frame_at(points[0], layout), zyx_of(points, layout)
+    margin = (_SURROUNDINGS + np.ptp(zyx[:, 1:], axis=0).max() / 2) * layout.spacing[2]
+    box = box_around(zyx, margin / np.array(layout.spacing), layout.frame_shape)
+    pixels = crop(frame_reader(result.image, layout)(index), box)
+    return index, box, prepare_frame(pixels, result.calibrations[index].noise)
+
+
+def _as_row(table: pd.DataFrame, label: int, index: FrameIndex, box: Box, result: SpotResult) -> pd.DataFrame:
+    """One row of a crop's table, as a row of the result's."""
+    moved = {
+        column: table[column] + start
+        for axis, start in zip("zyx", corner(box), strict=True)
+        for column in (axis, f"{axis}_lower", f"{axis}_upper")
+        if column in table
+    }
+    return number_spots({index: table.assign(**moved)}, result.layout)[0].assign(label=label)
+
+
+def measure_outline(result: SpotResult, candidates: Labels, label: int, pixels: Array) -> pd.DataFrame:
+    """The table row of the spot that has `label` in `candidates`, at the flat indices `pixels`."""
+    points = np.transpose(np.unravel_index(pixels, candidates.shape))
+    if result.settings.kind == "puncta":
+        return measure_point(result, label, points.mean(axis=0))
+    index, box, frame = _surroundings(result, points)
+    nearby = result.layout.view(candidates, index)[box]
+    shown = np.isin(nearby, [label, *result.candidate_table["label"].to_numpy()[result.kept]])
+    labels, renumbered, _ = relabel_sequential(np.where(shown, nearby, 0))
+    table = measure_regions(frame, labels.astype(np.int32), result.calibrations[index], result.settings.level)
+    return _as_row(table.iloc[[renumbered[label] - 1]], label, index, box, result)
+
+
+def measure_point(result: SpotResult, label: int, point: Array) -> pd.DataFrame:
+    """The table row of a punctum at `point` of the result's images."""
+    from ..puncta import measure_points
+
+    index, box, frame = _surroundings(result, point[None])
+    inside = zyx_of(point[None], result.layout) - corner(box)
+    table = measure_points(frame, inside, result.calibrations[index], result.settings.level)
+    return _as_row(table, label, index, box, result)

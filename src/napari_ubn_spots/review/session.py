@@ -1,0 +1,181 @@
+"""A result under review: thresholds, decisions and edits, with undo."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Labels
+from ..result import REJECTED, UNDECIDED, SpotResult
+from ..spots.measure import measure_other
+from .edits import Edit
+from .spots import SpotPixels, positions
+
+DOUBT = 0.05
+"""A spot is doubtful if its probability is at least this far from both 0 and 1."""
+
+
+class Review:
+    """Each change replaces `result` by a new one, so an earlier `result` is a safe snapshot."""
+
+    def __init__(self, result: SpotResult) -> None:
+        self.result = result
+        self._undo: list[tuple[int, Callable[[], None]]] = []
+        self._others: dict[str, Any] = {}
+        self._pixels = None if result.is_lazy else SpotPixels(result.candidates)
+
+    @property
+    def edited(self) -> bool:
+        return bool((self.result.candidate_table["decision"] != UNDECIDED).any())
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._undo)
+
+    @property
+    def pixels(self) -> SpotPixels:
+        if self._pixels is None:
+            raise ValueError("this result is too large for memory, so its spots cannot be redrawn or moved")
+        if self._pixels.candidates is not self.result.candidates:
+            self._pixels = SpotPixels(self.result.candidates)
+        return self._pixels
+
+    def row(self, label: int) -> pd.DataFrame:
+        """A candidate's row, or no row if there is no such candidate."""
+        table = self.result.candidate_table
+        return table[table["label"].to_numpy() == label]
+
+    def select(self, **limits: Any) -> None:
+        """Change `min_probability`, `min_size` or `max_size`. Decisions stay."""
+        self.result = self.result.select(**limits)
+
+    def doubtful(self) -> Labels:
+        """The labels that await a decision, the least certain first."""
+        table = self.result.candidate_table
+        certainty = np.abs(table["probability"].to_numpy() - 0.5)
+        waiting = (
+            self.result.possible & (table["decision"] == UNDECIDED).to_numpy() & (certainty <= 0.5 - DOUBT)
+        )
+        return np.asarray(table["label"].to_numpy()[waiting][np.argsort(certainty[waiting], kind="stable")])
+
+    def next_doubtful(self, after: int | None = None) -> int | None:
+        """The doubtful spot that follows `after`, round and round, or the least certain of all."""
+        waiting = self.doubtful().tolist()
+        if not waiting:
+            return None
+        return int(waiting[(waiting.index(after) + 1) % len(waiting) if after in waiting else 0])
+
+    def decide(self, labels: Sequence[int], decision: str) -> None:
+        """Accept or reject spots, whatever the threshold and the size limits say."""
+        table = self.result.candidate_table
+        if missing := set(labels) - set(table["label"].tolist()):
+            raise ValueError(f"there is no spot {min(missing)}")
+        before = table["decision"][table["label"].isin(labels)].array
+
+        def assign(values: Any) -> None:
+            now = self.result.candidate_table
+            decisions = now["decision"].copy()
+            decisions[now["label"].isin(labels)] = values
+            self.annotate({"decision": decisions})
+
+        assign(decision)
+        self._undo.append((labels[0], lambda: assign(before)))
+
+    def undo(self) -> int | None:
+        """Take back the last decision or edit, and return a label that it concerned."""
+        if not self._undo:
+            return None
+        label, restore = self._undo.pop()
+        restore()
+        return label
+
+    def draw_mask(self, mask: Labels) -> None:
+        """Bring `mask`, which shows the present candidates, to the present threshold and decisions."""
+        mask.put(self.pixels.flat, self.result.keep_in(self.pixels.owner))
+
+    def take_mask(self, mask: Array) -> list[int]:
+        """Take over whatever was painted on or erased from `result.labels`. Returns the labels concerned."""
+        result, pixels = self.result, self.pixels
+        if mask.shape != result.candidates.shape:
+            raise ValueError(f"the mask has shape {mask.shape}, but the result has {result.candidates.shape}")
+        shown = result.keep_in(pixels.owner)
+        if np.count_nonzero(mask) == np.count_nonzero(shown) and (mask.take(pixels.flat) == shown).all():
+            return []
+        expected = np.zeros(mask.shape, np.int32)
+        self.draw_mask(expected)
+        changed = np.flatnonzero(mask != expected)
+        edit = Edit(result, pixels)
+        edit.paint(changed, mask.take(changed))
+        return self._apply(edit)
+
+    def take_points(self, labels: Array, points: Array) -> list[int]:
+        """Take over moved, added and deleted puncta. A repeated or unknown label is an added point."""
+        result = self.result
+        kept = result.candidate_table[result.kept]
+        rows = pd.Index(kept["label"]).get_indexer(pd.Index(labels))
+        known = (rows >= 0) & ~pd.Index(labels).duplicated()
+        changed = ~known
+        changed[known] = ~np.isclose(positions(kept, result.layout)[rows[known]], points[known], 0, 1e-3).all(
+            1
+        )
+        deleted: list[int] = np.delete(kept["label"].to_numpy(), rows[known]).tolist()
+        if not changed.any():
+            if deleted:
+                self.decide(deleted, REJECTED)
+            return deleted
+        edit = Edit(result, self.pixels, removed=set(deleted))
+        for row in np.flatnonzero(changed):
+            edit.place(points[row], int(labels[row]) if known[row] else None)
+        return self._apply(edit)
+
+    def annotate(self, columns: dict[str, Any]) -> None:
+        """Add or replace columns of the candidates' table."""
+        self.result = replace(self.result, candidate_table=self.result.candidate_table.assign(**columns))
+
+    def add_columns(self, table: pd.DataFrame) -> None:
+        """Add the columns of `table` by its `label`. It may come from an earlier state of the review."""
+        aligned = table.set_index("label").reindex(self.result.candidate_table["label"])
+        self.annotate({name: aligned[name].to_numpy() for name in aligned.columns})
+
+    def keep_measuring(self, name: str, image: Any) -> None:
+        """Measure the spots that change from now on in `image` too."""
+        self._others[name] = image
+
+    def set_cells(self, cells: Array | None) -> None:
+        counted = replace(self.result, cells=cells)
+        _ = counted.cell_table  # refuses cells that do not fit, before they become part of the result
+        self.result = counted
+
+    def _apply(self, edit: Edit) -> list[int]:
+        labels, rows = edit.rows()
+        for name, image in self._others.items():
+            rows = measure_other(rows, edit.candidates, edit.candidates, self.result.layout, image, name)
+        table, pixels = self.result.candidate_table, np.concatenate([np.empty(0, int), *edit.written])
+        old_rows, old_values = table[table["label"].isin(labels)], self.result.candidates.take(pixels)
+
+        def restore() -> None:
+            candidates = self.result.candidates.copy()
+            candidates.put(pixels, old_values)
+            self._swap(labels, old_rows, candidates)
+
+        self._swap(labels, rows, edit.candidates)
+        concerned = list(dict.fromkeys([*reversed(edit.shaped), *labels]))
+        self._undo.append((concerned[0], restore))
+        return concerned
+
+    def _swap(self, labels: list[int], rows: pd.DataFrame, candidates: Labels) -> None:
+        table = self.result.candidate_table
+        joined = pd.concat([table[~table["label"].isin(labels)], rows])[table.columns]
+        ordered = joined.astype({"label": np.int32}).sort_values("label", ignore_index=True)
+        self.result = replace(self.result, candidates=candidates, candidate_table=ordered)
+
+
+def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
+    """`label` and the intensities in another image of every candidate, kept or not."""
+    table = result.candidate_table
+    old = [column for column in table.columns if column.startswith(f"{name}_") and "intensity" in column]
+    rows = table.drop(columns=old)
+    measured = measure_other(rows, result.candidates, result.candidates, result.layout, image, name)
+    return measured[["label", *measured.columns.difference(rows.columns, sort=False)]]

@@ -1,0 +1,113 @@
+"""Generated images for File > Open Sample."""
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from skimage import draw
+
+from .arrays import Array
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+def square() -> list[LayerData]:
+    """The article's first scene: a square 3 noise SDs above its background, in 30 x 30 pixels."""
+    inside = np.zeros((30, 30), bool)
+    inside[10:20, 10:20] = True
+    return [(_with_unit_noise(inside), {"name": "square"}, "image")]
+
+
+def shapes() -> list[LayerData]:
+    """In the manner of the article's second scene: flat shapes on 300 x 600 pixels."""
+    inside = np.zeros((300, 600), bool)
+    for y, x, radius in [(80, 85, 45), (215, 95, 22), (245, 200, 11), (65, 215, 7), (235, 520, 32)]:
+        inside[draw.disk((y, x), radius)] = True
+    angle, reach = np.arange(10) * np.pi / 5, np.tile([80, 32], 5)
+    inside[draw.polygon(150 - reach * np.cos(angle), 345 + reach * np.sin(angle))] = True
+    inside[draw.polygon([35, 35, 130], [470, 570, 520])] = True
+    return [(_with_unit_noise(inside), {"name": "shapes"}, "image")]
+
+
+def nuclei() -> list[LayerData]:
+    """Textured nuclei from bright to barely visible, with a few specks, under uneven light."""
+    rng, shape = np.random.default_rng(1), (440, 520)
+    photons = np.zeros(shape)
+    for centre in _scatter(rng, shape, count=46, apart=40, border=14):
+        radii = rng.uniform([15, 10], [21, 14])
+        photons[draw.ellipse(*centre, *radii, shape, rng.uniform(0, np.pi))] = _log_uniform(rng, 6, 60)
+    free = ~ndimage.binary_dilation(photons > 0, iterations=14)
+    for centre in _scatter(rng, shape, count=60, apart=30, border=12):
+        if free[tuple(centre.astype(int))]:
+            photons[draw.disk(centre, rng.uniform(3, 5))] = rng.uniform(2, 5)
+    photons = ndimage.gaussian_filter(photons * (1 + 0.12 * _texture(rng, shape, 2.5)), 1.2)
+    image = _expose(rng, photons + 14 + 2 * _texture(rng, shape, 90))
+    return [(image, {"name": "nuclei", **_calibrated(0.325, 0.325)}, "image")]
+
+
+def volume() -> list[LayerData]:
+    """Blobs in a stack whose voxels are twice as deep as wide."""
+    rng, shape, depth = np.random.default_rng(2), (32, 128, 128), np.array([2, 1, 1])
+    photons, voxels = np.zeros(shape), np.moveaxis(np.indices(shape), 0, -1) * depth
+    for centre in _scatter(rng, tuple(depth * shape), count=18, apart=28, border=12):
+        photons[(((voxels - centre) / rng.uniform(6, 11, 3)) ** 2).sum(-1) <= 1] = _log_uniform(rng, 10, 40)
+    image = _expose(rng, ndimage.gaussian_filter(photons, 1 / depth) + 12)
+    return [(image, {"name": "blobs", **_calibrated(0.5, 0.25, 0.25)}, "image")]
+
+
+def puncta() -> list[LayerData]:
+    """Points of light in glowing cells, as in RNA FISH, and the cells' labels. One cell is empty."""
+    rng, shape, width = np.random.default_rng(3), (400, 480), 1.4
+    cells = np.zeros(shape, np.int32)
+    for label, centre in enumerate(_scatter(rng, shape, count=7, apart=135, border=65), 1):
+        cells[draw.ellipse(*centre, *rng.uniform([58, 40], [68, 52]), shape, rng.uniform(0, np.pi))] = label
+    photons = 15 + ndimage.gaussian_filter((cells > 0) * (30 + 4 * _texture(rng, shape, 14)), 3)
+    y, x = np.ogrid[: shape[0], : shape[1]]
+    for label in range(2, cells.max() + 1):
+        for point in rng.choice(np.argwhere(cells == label), rng.integers(12, 45)):
+            row, column = point + rng.uniform(-0.5, 0.5, 2)
+            along = np.exp(-((y - row) ** 2) / (2 * width**2)) * np.exp(-((x - column) ** 2) / (2 * width**2))
+            photons += _log_uniform(rng, 12, 90) * along
+    grid = _calibrated(0.1, 0.1)
+    return [
+        (cells, {"name": "cells", "visible": False, "opacity": 0.25, **grid}, "labels"),
+        (
+            _expose(rng, photons),
+            {"name": "puncta", "metadata": {"ubn_spots_kind": "puncta"}, **grid},
+            "image",
+        ),
+    ]
+
+
+def _with_unit_noise(inside: Array) -> Array:
+    return np.asarray(3.0 * inside + np.random.default_rng(0).normal(size=inside.shape), np.float32)
+
+
+def _expose(rng: np.random.Generator, photons: Array) -> Array:
+    """What a camera records: photon noise, gain, read noise and an offset."""
+    return np.asarray(2 * rng.poisson(photons) + rng.normal(100, 3, photons.shape).round(), np.uint16)
+
+
+def _texture(rng: np.random.Generator, shape: tuple[int, ...], length: float) -> Array:
+    field = ndimage.gaussian_filter(rng.normal(size=shape), length)
+    return np.asarray((field - field.mean()) / field.std())
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _scatter(
+    rng: np.random.Generator, shape: tuple[int, ...], count: int, apart: float, border: int
+) -> Array:
+    """Up to `count` random points, no two closer than `apart`."""
+    points = np.empty((0, len(shape)))
+    for point in rng.uniform(border, np.array(shape) - border, (2000, len(shape))):
+        if len(points) < count and (np.linalg.norm(points - point, axis=1) >= apart).all():
+            points = np.vstack([points, point])
+    return points
+
+
+def _calibrated(*micrometres: float) -> dict[str, Any]:
+    axes = len(micrometres)
+    return {"scale": micrometres, "units": ("µm",) * axes, "axis_labels": ("z", "y", "x")[-axes:]}
