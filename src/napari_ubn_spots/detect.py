@@ -1,19 +1,26 @@
 """The pipeline: array -> frames -> field -> spots -> result."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 import numpy as np
 
 from .arrays import Triple
 from .assemble import Assembly
+from .batch.lazy import Frames, as_array, frames_of, is_lazy, load
+from .batch.memory import needs_chunks
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.layout import FrameIndex, Layout, read_layout
 from .parallel import parallel_map
 from .progress import Progress
 from .result import FrameResult, SpotResult
 from .settings import Calibration, Settings
+
+FrameReader = Callable[[FrameIndex], Pixels]
 
 
 class Kind(Protocol):
@@ -40,6 +47,9 @@ def detect_spots(
     *,
     mask: Any = None,
     progress: Progress | None = None,
+    output: str | Path | None = None,
+    chunks: int | tuple[int, ...] | None = None,
+    memory: int | None = None,
     **changes: Any,
 ) -> SpotResult:
     """Find the spots of an image, with the posterior of its noise-free signal.
@@ -54,9 +64,21 @@ def detect_spots(
         True where the image is to be used. It has the image's shape, or that of its spatial axes.
     progress
         Receives the progress, and can cancel the fit.
+    output, chunks, memory
+        An image too large for `memory` bytes, or for what is free, is fitted in chunks on dask, and the
+        result's images are dask arrays. So is any image if `output` names an OME-Zarr folder to keep the
+        result in, or `chunks` gives their size in pixels: once, or for each spatial axis.
     """
     settings, progress = (settings or Settings()).replace(**changes), progress or Progress()
     layout = read_layout(np.shape(image), settings)
+    image = image if is_lazy(image) else np.asarray(image)
+    if output is not None or chunks is not None or needs_chunks(image, layout, memory):
+        from .batch.chunked import detect_in_chunks
+
+        return detect_in_chunks(
+            image, layout, settings, progress, mask=mask, output=output, chunks=chunks, memory=memory
+        )
+    image, mask = load(image), None if mask is None else load(mask)
     pixels = frame_reader(image, layout, mask)
     calibrations = calibrate(pixels, layout, settings, progress.part(0, 0.1))
     assembly, fitting = Assembly(layout, calibrations, settings), progress.part(0.1, 1)
@@ -70,23 +92,28 @@ def detect_spots(
         fitting.step(done / len(calibrations), f"Fitted {done} of {len(calibrations)} frames")
 
     parallel_map(fit, calibrations)
-    return assembly.result()
+    return replace(assembly.result(), image=image, mask=mask)
 
 
-def frame_reader(image: Any, layout: Layout, mask: Any = None) -> Callable[[FrameIndex], Pixels]:
-    """A function that gives each frame of `image`."""
-    array = np.asarray(image)
+def frame_reader(image: Any, layout: Layout, mask: Any = None) -> FrameReader:
+    """A function that gives each frame of `image`. Frames of a lazy array are read only where sliced."""
+    array = image if is_lazy(image) else np.asarray(image)
     if array.dtype.kind not in "biuf":
         kind = {"c": "complex", "U": "text", "S": "text"}.get(array.dtype.kind, "not numbers")
         raise ValueError(f"the image must hold real numbers, but its values are {kind} ({array.dtype})")
-    used = None if mask is None else layout.fit_to_result(np.asarray(mask) != 0, "mask")
-    return lambda index: Pixels(
-        layout.frame(array, index), layout.spacing, None if used is None else layout.view(used, index)
-    )
+    masks = None
+    if mask is not None:
+        used = layout.fit_to_result(as_array(mask) != 0, "mask")
+        masks = frames_of(used, Layout(layout.result_axes, layout.result_shape))
+    return partial(_pixels, frames_of(array, layout), masks, layout.spacing)
+
+
+def _pixels(frames: Frames, masks: Frames | None, spacing: Triple, index: FrameIndex) -> Pixels:
+    return Pixels(frames(index), spacing, masks(index) if masks else None)
 
 
 def calibrate(
-    pixels: Callable[[FrameIndex], Pixels], layout: Layout, settings: Settings, progress: Progress
+    pixels: FrameReader, layout: Layout, settings: Settings, progress: Progress
 ) -> dict[FrameIndex, Calibration]:
     """The noise of each frame, and the smoothing and edge cost that the frames of each channel share."""
     width = settings.spot_width and layout.to_zyx(settings.spot_width, "spot_width", absent=0.0)

@@ -7,11 +7,15 @@ import numba
 import numpy as np
 
 from ..image.layout import Layout
+from .lazy import active_client, is_lazy
 
 FIT_BYTES = 64
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
+WINDOW_PIXELS = 11_000_000
+"""The most pixels that one task fits at once."""
+_SMALLEST_WINDOW = 2**18
 _SURELY_FREE = 2**27
 _MOST_LOADED = 4 * 10**9  # an image that its owner keeps on disk is not loaded if it needs more than this
 
@@ -28,10 +32,12 @@ def free_memory() -> int:
     return int(min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss))
 
 
-def memory_need(layout: Layout) -> int:
+def memory_need(layout: Layout, threads: int | None = None) -> int:
     """The peak bytes of fitting an image whole."""
     frame, frames = math.prod(layout.frame_shape), layout.length("T") * layout.length("C")
-    return frame * (FIT_BYTES * min(frames, cores()) + (RESULT_BYTES * frames if frames > 1 else 0))
+    return frame * (
+        FIT_BYTES * min(frames, threads or cores()) + (RESULT_BYTES * frames if frames > 1 else 0)
+    )
 
 
 def has_room(need: int, on_disk: bool, memory: int | None = None) -> bool:
@@ -41,13 +47,31 @@ def has_room(need: int, on_disk: bool, memory: int | None = None) -> bool:
     return need <= _SURELY_FREE or (need <= 0.7 * free_memory() and not (on_disk and need > _MOST_LOADED))
 
 
-def is_lazy(image: Any) -> bool:
-    """Whether `image` is an array other than numpy's, which may not be in memory."""
-    return hasattr(image, "shape") and hasattr(image, "chunks") and not isinstance(image, np.ndarray)
+def task_memory(memory: int | None) -> int:
+    """The bytes that one task may take when every core, here or on the cluster, has one."""
+    if (client := active_client()) is None:
+        return int(min((memory or 0.7 * free_memory()) / cores(), _MOST_LOADED))
+    workers = client.scheduler_info()["workers"].values()
+    shares = [0.5 * one["memory_limit"] / one["nthreads"] for one in workers if one["memory_limit"]]
+    return int(min(min(shares, default=WINDOW_PIXELS * FIT_BYTES), memory or _MOST_LOADED))
+
+
+def plan_memory(frame_pixels: int, memory: int | None) -> tuple[int, int]:
+    """The pixels in a window, and how many windows to fit at once. Short memory first costs workers."""
+    budget = int(0.7 * free_memory()) if memory is None else memory
+    pixels = min(WINDOW_PIXELS, frame_pixels, budget // FIT_BYTES)
+    if pixels < min(frame_pixels, _SMALLEST_WINDOW):
+        raise MemoryError(
+            f"even in chunks a fit needs {_SMALLEST_WINDOW * FIT_BYTES / 1e6:.0f} MB of memory, "
+            f"but it may use only {budget / 1e6:.0f} MB. Allow it more, or close other programs"
+        )
+    return pixels, min(cores(), budget // (pixels * FIT_BYTES))
 
 
 def needs_chunks(image: Any, layout: Layout, memory: int | None = None) -> bool:
-    """Whether `detect_spots` fits `image` in chunks, for want of memory."""
-    lazy = is_lazy(image)
-    loading = math.prod(layout.shape) * np.dtype(image.dtype).itemsize if lazy else 0
+    """Whether `detect_spots` fits `image` in chunks: for want of memory, or to use an active cluster."""
+    pixels, lazy = math.prod(layout.shape), is_lazy(image)
+    if lazy and pixels > WINDOW_PIXELS and active_client() is not None:
+        return True
+    loading = pixels * np.dtype(image.dtype).itemsize if lazy else 0
     return not has_room(memory_need(layout) + loading, lazy, memory)

@@ -8,13 +8,14 @@ import pandas as pd
 import zarr
 from pydantic import Field
 from zarr.abc.store import Store
+from zarr.core.sync import collect_aiterator
 
 from ..image.layout import Layout
 from ..progress import Progress
 from ..result import IMAGES
 from ..settings import Calibration, Record, Settings
 from .ome_zarr import check_array
-from .pyramid import Pyramid, Shape, boxes, create_array, create_pyramid, multiscales
+from .pyramid import Pyramid, Shape, boxes, create_array, create_pyramid, multiscales, open_pyramid
 
 FORMAT_VERSION = 1
 KEY = "ubn_spots"
@@ -69,6 +70,10 @@ def create_images(
         dtype = np.float32 if name == "probability" else signal if name in IMAGES else np.int32
         pyramids[name] = create_pyramid(group, dtype, manifest.layout, steps, tile)
     return top, pyramids
+
+
+def open_images(top: zarr.Group, layout: Layout, steps: list[Shape]) -> dict[str, Pyramid]:
+    return {name: open_pyramid(top[place] if place else top, layout, steps) for name, place in GROUPS.items()}
 
 
 def write_input(top: zarr.Group, name: str, values: Any, progress: Progress) -> None:
@@ -134,6 +139,7 @@ def whole_array(top: zarr.Group, path: str) -> Any:
     """An array that has all its chunks. zarr would read a missing one as zeros."""
     array: Any = top[path.lstrip("/")]
     check_array(array)
-    if array.size and array.nchunks_initialized != array.nchunks:
+    # zarr's own count of them takes quadratic time.
+    if array.size and len(collect_aiterator(top.store.list_prefix(f"{array.path}/c/"))) < array.nchunks:
         raise ValueError(f"parts of {path} are missing")
     return array

@@ -19,6 +19,7 @@ Shape = tuple[int, ...]
 
 _CHUNK_PIXELS = 2**20
 _COARSEST = 2**20  # pixels in a frame of the last level
+_EVERY_CHUNK: Any = {"write_empty_chunks": True}
 _AXIS_TYPES = {"T": "time", "C": "channel"}
 
 
@@ -59,7 +60,7 @@ def create_array(parent: zarr.Group, name: str, shape: Shape, dtype: Any, chunks
         dtype=dtype,
         chunks=chunks,
         compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
-        config={"write_empty_chunks": True},
+        config=_EVERY_CHUNK,
         **more,
     )
 
@@ -117,7 +118,7 @@ class Pyramid:
         self.levels[level][box] = self.levels[level - 1][fine]
 
 
-def _on_stored_axes(zyx: Sequence[Any], layout: Layout, other: Any = 1) -> tuple[Any, ...]:
+def on_stored_axes(zyx: Sequence[Any], layout: Layout, other: Any = 1) -> tuple[Any, ...]:
     given = dict(zip("ZYX", zyx, strict=True))
     return tuple(given.get(axis, other) for axis in stored_axes(layout))
 
@@ -130,7 +131,7 @@ def multiscales(name: str, layout: Layout, unit: str | None, steps: list[Shape])
         {"name": axis.lower(), "type": _AXIS_TYPES.get(axis, "space")} | (length if axis in "ZYX" else {})
         for axis in stored_axes(layout)
     ]
-    scales = [_on_stored_axes(np.multiply(step, layout.spacing).tolist(), layout, 1.0) for step in steps]
+    scales = [on_stored_axes(np.multiply(step, layout.spacing).tolist(), layout, 1.0) for step in steps]
     datasets = [
         {"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": list(scale)}]}
         for level, scale in enumerate(scales)
@@ -148,8 +149,14 @@ def create_pyramid(
         frame = tuple(-(-n // by) for n, by in zip(layout.frame_shape, step, strict=True))
         part = tuple(-(-n // by) for n, by in zip(tile, step, strict=True)) if tile and level < 2 else None
         shape = tuple((lengths | dict(zip("ZYX", frame, strict=True)))[axis] for axis in axes)
-        chunks = _on_stored_axes(_chunk_shape(frame, part), layout)
+        chunks = on_stored_axes(_chunk_shape(frame, part), layout)
         levels.append(
             create_array(group, str(level), shape, dtype, chunks, dimension_names=list(axes.lower()))
         )
-    return Pyramid(levels, [_on_stored_axes(step, layout) for step in steps])
+    return Pyramid(levels, [on_stored_axes(step, layout) for step in steps])
+
+
+def open_pyramid(group: Any, layout: Layout, steps: list[Shape]) -> Pyramid:
+    """The levels that `create_pyramid` made, to write more of them."""
+    levels = [group[str(level)].with_config(_EVERY_CHUNK) for level in range(len(steps))]
+    return Pyramid(levels, [on_stored_axes(step, layout) for step in steps])

@@ -1,0 +1,155 @@
+"""Running independent tasks on dask: on threads of this process, or on a cluster."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from ..parallel import single_thread
+from ..progress import Cancelled, Progress
+from .lazy import active_client
+from .memory import cores
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def run_tasks(
+    function: Callable[[Item, Progress], Outcome],
+    items: Sequence[Item],
+    progress: Progress,
+    message: str,
+    *,
+    workers: int | None = None,
+    weights: Sequence[float] | None = None,
+    on_outcome: Callable[[Outcome], None] | None = None,
+) -> list[Outcome]:
+    """`function(item, progress)` of each item, in order, on the active cluster or on `workers` threads.
+
+    A task may be run twice if its worker dies. The first error stops them all.
+    """
+    outcomes: dict[int, Outcome] = {}
+    shares = weights or [1.0] * len(items)
+    total, done, lock = sum(shares), 0.0, threading.Lock()
+
+    def collect(position: int, outcome: Outcome) -> None:
+        nonlocal done
+        with lock:
+            outcomes[position] = outcome
+            done += shares[position]
+            if on_outcome is not None:
+                on_outcome(outcome)
+            progress.step(done / total, f"{message}: {len(outcomes)} of {len(items)}")
+
+    if items:
+        progress.step(0, message)
+        if (client := active_client()) is not None:
+            _on_cluster(client, function, items, progress, collect)
+        else:
+            _on_threads(min(workers or cores(), len(items)), function, items, progress, collect)
+    return [outcomes[position] for position in range(len(items))]
+
+
+@dataclass(frozen=True)
+class _TaskProgress(Progress):
+    """Can be cancelled by itself, and also stops when `outer_check` raises."""
+
+    outer_check: Callable[[], None] = field(kw_only=True)
+
+    def check(self) -> None:
+        super().check()
+        self.outer_check()
+
+
+def _on_threads(
+    workers: int,
+    function: Callable[[Item, Progress], Outcome],
+    items: Sequence[Item],
+    progress: Progress,
+    collect: Callable[[int, Outcome], None],
+) -> None:
+    import dask.threaded
+
+    inner = _TaskProgress(outer_check=progress.check)
+
+    def task(position: int) -> None:
+        with single_thread() if workers >= cores() else nullcontext():
+            inner.check()
+            collect(position, function(items[position], inner))
+
+    graph = {("ubn-spots", -position): (partial(task, position),) for position in range(len(items))}
+    with ThreadPoolExecutor(workers, "ubn-spots-task") as pool:
+        try:
+            dask.threaded.get(graph, list(graph), pool=pool, callbacks=[])
+        finally:
+            inner.cancel()  # so that leaving the pool does not wait for tasks to run to their end
+
+
+class _Opaque:
+    """Keeps dask from looking into a value, where it would compute any dask array whole."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unwrap(opaque: _Opaque) -> Any:
+    return opaque.value
+
+
+def _cluster_task(item: _Opaque, function: Callable[[Any, Progress], Any]) -> Any:
+    from distributed import get_worker
+
+    worker = get_worker()
+    state = worker.state.tasks[worker.get_current_task()]
+
+    def check() -> None:
+        if state.state == "cancelled":  # dask itself lets a running task finish
+            raise Cancelled
+
+    with single_thread():
+        return function(item.value, _TaskProgress(outer_check=check))
+
+
+def _on_cluster(
+    client: Any,
+    function: Callable[[Item, Progress], Outcome],
+    items: Sequence[Item],
+    progress: Progress,
+    collect: Callable[[int, Outcome], None],
+) -> None:
+    # Sent once for all tasks, and as a task: scattered data would be lost with its worker.
+    shared = client.submit(_unwrap, _Opaque(function), pure=False)
+    pending = dict(
+        enumerate(client.map(_cluster_task, list(map(_Opaque, items)), function=shared, pure=False))
+    )
+    finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for position, future in pending.items():
+        future.add_done_callback(lambda _, position=position: finished.put(position))
+    try:
+        while pending:
+            progress.check()
+            try:
+                position = finished.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            collect(position, _outcome(pending.pop(position)))
+    finally:
+        if client.status == "running":
+            client.cancel([*pending.values(), shared])
+
+
+def _outcome(future: Any) -> Any:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise RuntimeError("workers keep dying on one task. Each of their threads needs 1.5 GB") from error
+    except CancelledError as error:
+        raise RuntimeError(f"the cluster dropped the work: {error}") from error
