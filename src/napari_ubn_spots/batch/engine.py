@@ -2,9 +2,10 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from .memory import cores
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_POLL, _LONGEST_STOP = 0.1, 10.0  # seconds
 
 
 def run_tasks(
@@ -133,13 +136,27 @@ def _on_cluster(
         while pending:
             progress.check()
             try:
-                position = finished.get(timeout=0.1)
+                position = finished.get(timeout=_POLL)
             except queue.Empty:
                 continue
             collect(position, _outcome(pending.pop(position)))
     finally:
-        if client.status == "running":
-            client.cancel([*pending.values(), shared])
+        if pending and client.status == "running":
+            _cancel(client, list(pending.values()))
+
+
+def _cancel(client: Any, futures: list[Any]) -> None:
+    """Cancel tasks, and wait for those that run to stop, so that none writes after its folder is removed."""
+    keys, deadline = {future.key for future in futures}, time.monotonic() + _LONGEST_STOP
+
+    def is_busy(dask_worker: Any) -> bool:
+        return not keys.isdisjoint(dask_worker.active_keys)
+
+    with suppress(OSError):
+        client.cancel(futures)
+        time.sleep(_POLL)
+        while any(client.run(is_busy, on_error="ignore").values()) and time.monotonic() < deadline:
+            time.sleep(_POLL)
 
 
 def _outcome(future: Any) -> Any:

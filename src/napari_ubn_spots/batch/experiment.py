@@ -91,7 +91,7 @@ def _process(
 
 def _table(reports: list[Report], which: str) -> pd.DataFrame:
     """The `spots`, `cells` or `summary` of all images as one table."""
-    parts = []
+    parts: list[pd.DataFrame] = []
     for report in reports:
         if (rows := getattr(report, which)) is not None:
             rows = rows.assign(file=report.item.source.name)

@@ -182,9 +182,8 @@ class Batch:
         if self.settings.axes and file.axes and not file.note and self.settings.axes.upper() != file.axes:
             notes.append(f"the file's own axes are {file.axes}")
         if self.settings.spacing and file.spacing and self.settings.spacing != file.spacing:
-            notes.append(
-                f"the file's own pixel size is {' x '.join(f'{n:.4g}' for n in file.spacing)} {file.unit or ''}".strip()
-            )
+            size = " x ".join(f"{step:.4g}" for step in file.spacing)
+            notes.append(f"the file's own pixel size is {size} {file.unit or ''}".strip())
         return Report(item, status, "; ".join(notes), summary, spots, result.cell_table)
 
 

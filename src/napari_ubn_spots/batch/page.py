@@ -57,7 +57,8 @@ def _card(report: Report, remarks: list[str], outputs: Outputs) -> str:
         )
         lines = [*_counts(report), *remarks, report.note, "Reviewed" * (report.status == "reviewed")]
     text = "".join(f"<br>{escape(line)}" for line in lines if line)
-    return f'<figure class="{kind}">{picture}<figcaption><b>{escape(report.item.name)}</b>{text}</figcaption></figure>'
+    caption = f"<figcaption><b>{escape(report.item.name)}</b>{text}</figcaption>"
+    return f'<figure class="{kind}">{picture}{caption}</figure>'
 
 
 def _channels(report: Report) -> list[tuple[int, pd.DataFrame]]:

@@ -110,7 +110,7 @@ class Job:
         touching = ((bounds[:, 0] < tile.core[1]) & (bounds[:, 1] > tile.core[0])).all(axis=1)
         numbers = np.concatenate([[0], np.cumsum(final) * final]).astype(np.int32)
         self.final_spots.write(place, self._stored(numbers[found.candidates[box_of(tile.core, window)]]))
-        sighted = np.flatnonzero(touching & ~final)
+        sighted = np.flatnonzero(touching & ~final).tolist()
         findings = Findings(
             _shifted(found.table.iloc[[*np.flatnonzero(final), *sighted]], window[0]),
             [self._sighting(found, row, bounds[row], window) for row in sighted],

@@ -8,8 +8,9 @@ import argparse
 import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 from ..settings import Settings
 
@@ -30,20 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unit", help="The unit of --spacing, such as um.")
     add("-q", "--quiet", action="store_true", help="Show no progress bar.")
 
-    add = parser.add_argument_group(
-        "settings", f"Those without a default, or set to {_AUTOMATIC}, come from the image."
-    ).add_argument
-    for name, field in Settings.model_fields.items():
-        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else None
-        several = any(get_origin(option) is tuple for option in get_args(field.annotation))
-        default = "" if field.default is None else f" Default: {field.default}."
-        add(
-            f"--{name.replace('_', '-')}",
-            choices=choices,
-            nargs="+" if several else None,
-            metavar=None if choices else "AXES" if name == "axes" else "N",
-            help=f"{field.description}{default}".replace("%", "%%"),
-        )
+    add_setting_flags(parser, Settings)
 
     add = parser.add_argument_group("resources").add_argument
     add("--workers", type=_count, metavar="N", help="The number of cores to use. Default: all.")
@@ -61,11 +49,7 @@ def _count(text: str) -> int:
 def _settings(arguments: argparse.Namespace) -> Settings:
     from ..files.settings import load_settings
 
-    flags: dict[str, Any] = {}
-    for name in Settings.model_fields:
-        if (value := getattr(arguments, name)) is not None:
-            values = ",".join(value).split(",") if isinstance(value, list) else value
-            flags[name] = None if values in (_AUTOMATIC, [_AUTOMATIC]) else values
+    flags = given_settings(arguments, Settings)
     if "u" in flags or "edge_cost" in flags:  # either flag overrides both in the file
         flags = {"u": None, "edge_cost": None} | flags
     settings = (load_settings(arguments.settings) if arguments.settings else Settings()).replace(**flags)
@@ -100,7 +84,6 @@ def run(arguments: argparse.Namespace) -> int:
     from ..batch.image_tasks import Batch
     from ..batch.outputs import Outputs
     from ..files.stored import short_unit
-    from ..progress import Progress
 
     batch = Batch(
         settings,
@@ -109,33 +92,13 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.chunks and tuple(arguments.chunks),
         arguments.memory and parse_bytes(arguments.memory),
     )
-    bar = tqdm(
-        total=1.0,
-        bar_format="{percentage:3.0f}% |{bar}| {elapsed} so far, {remaining} left{postfix}",
-        disable=arguments.quiet,
-        mininterval=0.1 if sys.stderr.isatty() else 10,
-        miniters=0,
-        smoothing=0,
-    )
-
-    def show(fraction: float, message: str) -> None:
-        bar.set_postfix_str(message, refresh=False)
-        bar.update(max(min(fraction, 1) - bar.n, 0))
-
-    with bar, _cluster(arguments.scheduler):
-        reports = run_batch(
-            batch,
-            arguments.inputs,
-            arguments.cells,
-            Progress(show),
-            lambda text: tqdm.write(text, sys.stderr),
-        )
-        show(1, "Done")
+    tell = partial(tqdm.write, file=sys.stderr)
+    with _cluster(arguments.scheduler), progress_bar(disable=arguments.quiet) as progress:
+        reports = run_batch(batch, arguments.inputs, arguments.cells, progress, tell)
     failed = [report.item.name for report in reports if report.status == "failed"]
     spots = sum(len(report.spots) for report in reports if report.spots is not None)
-    print(
-        f"{spots:,} spots in {len(reports) - len(failed)} of {len(reports)} images. See {arguments.output / 'index.html'}"
-    )
+    page = arguments.output / "index.html"
+    print(f"{spots:,} spots in {len(reports) - len(failed)} of {len(reports)} images. See {page}")
     if failed:
         print(f"ubn-spots: failed: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0
