@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..settings import Settings
+from ._terminal import add_setting_flags, given_settings, progress_bar
 
 _AUTOMATIC = "auto"
 
