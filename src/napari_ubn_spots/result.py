@@ -102,7 +102,8 @@ class SpotResult:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row for each spot that is kept."""
-        return self._kept_rows if self.cells is None else self._in_cells[0]
+        counted = self.cells is None or "cell" in self.candidate_table
+        return self._kept_rows if counted else self._in_cells[0]
 
     @property
     def cell_table(self) -> pd.DataFrame | None:

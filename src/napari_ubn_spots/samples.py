@@ -35,7 +35,7 @@ def nuclei() -> list[LayerData]:
     photons = np.zeros(shape)
     for centre in _scatter(rng, shape, count=46, apart=40, border=14):
         radii = rng.uniform([15, 10], [21, 14])
-        photons[draw.ellipse(*centre, *radii, shape, rng.uniform(0, np.pi))] = _log_uniform(rng, 6, 60)
+        photons[_ellipse(rng, centre, radii, shape)] = _log_uniform(rng, 6, 60)
     free = ~ndimage.binary_dilation(photons > 0, iterations=14)
     for centre in _scatter(rng, shape, count=60, apart=30, border=12):
         if free[tuple(centre.astype(int))]:
@@ -60,7 +60,7 @@ def puncta() -> list[LayerData]:
     rng, shape, width = np.random.default_rng(3), (400, 480), 1.4
     cells = np.zeros(shape, np.int32)
     for label, centre in enumerate(_scatter(rng, shape, count=7, apart=135, border=65), 1):
-        cells[draw.ellipse(*centre, *rng.uniform([58, 40], [68, 52]), shape, rng.uniform(0, np.pi))] = label
+        cells[_ellipse(rng, centre, rng.uniform([58, 40], [68, 52]), shape)] = label
     photons = 15 + ndimage.gaussian_filter((cells > 0) * (30 + 4 * _texture(rng, shape, 14)), 3)
     y, x = np.ogrid[: shape[0], : shape[1]]
     for label in range(2, cells.max() + 1):
@@ -77,6 +77,10 @@ def puncta() -> list[LayerData]:
             "image",
         ),
     ]
+
+
+def _ellipse(rng: np.random.Generator, centre: Array, radii: Array, shape: tuple[int, int]) -> Any:
+    return draw.ellipse(centre[0], centre[1], radii[0], radii[1], shape, rng.uniform(0, np.pi))
 
 
 def _with_unit_noise(inside: Array) -> Array:

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from skimage import draw
 
 
 @pytest.fixture
@@ -28,3 +30,32 @@ def choose_path(monkeypatch):
             monkeypatch.setattr(f"napari_ubn_spots.widgets.dialogs.{question}", lambda *_: path)
 
     return choose
+
+
+@pytest.fixture
+def dock(viewer, open_widget):
+    """The panels of Detect spots."""
+    return open_widget(viewer, "Detect spots").dock
+
+
+@pytest.fixture
+def run(finish):
+    """Press Run, wait, and return the result."""
+
+    def press(dock, status=""):
+        dock.run_bar.run_button.click()
+        assert dock.run_bar.busy, dock.run_bar.status.text()
+        finish(dock.run_bar)
+        assert dock.run_bar.status.text() == status
+        return dock.desk.result
+
+    return press
+
+
+@pytest.fixture
+def discs():
+    """Four clear discs, of 6 to 9 pixels' radius."""
+    image = np.random.default_rng(0).normal(size=(90, 130))
+    for radius, centre in enumerate([(20, 20), (20, 60), (20, 100), (60, 20)], 6):
+        image[draw.disk(centre, radius)] += 8
+    return image

@@ -1,5 +1,7 @@
 """The data and the posterior along a line."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -7,10 +9,10 @@ from ..arrays import Array
 from ..detect import frame_reader
 from ..image.layout import FrameIndex
 from ..result import SpotResult
-from .remeasure import crop
 from .spots import box_around, corner
 
 _CURVES = ("median", "lower", "upper", "lower80", "upper80")
+_PIECE = 1024  # pixels of the line read at once, so that a diagonal never loads a whole lazy plane
 
 
 def line_profile(result: SpotResult, index: FrameIndex, vertices: Array) -> pd.DataFrame:
@@ -30,11 +32,15 @@ def line_profile(result: SpotResult, index: FrameIndex, vertices: Array) -> pd.D
     if not inside.any():
         raise ValueError("the line lies outside the image")
     frames = {name: layout.view(getattr(result, name), index) for name in _CURVES}
-    box = box_around(pixels[inside], 0, layout.frame_shape)
-    where = tuple((pixels[inside] - corner(box)).T)
-    curves = {name: frame[box] for name, frame in frames.items()}
     if result.image is not None:
-        curves["data"] = crop(frame_reader(result.image, layout)(index), box).raw
-    return pd.DataFrame(
-        {"distance": distance[inside]} | {name: np.asarray(values)[where] for name, values in curves.items()}
-    )
+        frames["data"] = frame_reader(result.image, layout)(index).raw
+    pieces = np.array_split(pixels[inside], inside.sum() // _PIECE + 1)
+    curves = {
+        name: np.concatenate([_read(frame, piece) for piece in pieces]) for name, frame in frames.items()
+    }
+    return pd.DataFrame({"distance": distance[inside]} | curves)
+
+
+def _read(frame: Any, pixels: Array) -> Array:
+    box = box_around(pixels, 0, frame.shape)
+    return np.asarray(np.asarray(frame[box])[tuple((pixels - corner(box)).T)])

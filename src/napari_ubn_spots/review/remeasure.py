@@ -13,9 +13,10 @@ from ..image.frame import Frame, Pixels, prepare_frame
 from ..image.layout import FrameIndex
 from ..result import SpotResult
 from ..spots.measure import measure_regions
-from .spots import Box, box_around, corner, frame_at, zyx_of
+from .spots import Box, box_around, corner, frame_at, positions, zyx_of
 
 _SURROUNDINGS = 32  # pixels round a spot, from which its background is taken
+_NEIGHBOURS = 12  # pixels within which other puncta are fitted together with a new one
 
 
 def crop(pixels: Pixels, box: Box) -> Pixels:
@@ -63,6 +64,13 @@ def measure_point(result: SpotResult, label: int, point: Array) -> pd.DataFrame:
     from ..puncta import measure_points
 
     index, box, frame = _surroundings(result, point[None])
-    inside = zyx_of(point[None], result.layout) - corner(box)
+    rows, layout = result.candidate_table[result.kept], result.layout
+    others = positions(rows[rows["label"] != label], layout)
+    reach = [_NEIGHBOURS if axis in "ZYX" else 0.5 for axis in layout.result_axes]
+    # Fitted without its neighbours, a faint point would slide onto the nearest bright one.
+    points = zyx_of(
+        np.vstack([point, others[(np.abs(others - point) <= reach).all(axis=1)]]), layout
+    ) - corner(box)
+    inside = points[(points < np.array(frame.raw.shape) - 0.5).all(axis=1) & (points >= -0.5).all(axis=1)]
     table = measure_points(frame, inside, result.calibrations[index], result.settings.level)
-    return _as_row(table, label, index, box, result)
+    return _as_row(table.iloc[:1], label, index, box, result)

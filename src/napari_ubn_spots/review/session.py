@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Array, Labels
 from ..result import REJECTED, UNDECIDED, SpotResult
+from ..spots.cells import count_in_cells
 from ..spots.measure import measure_other
 from .edits import Edit
 from .spots import SpotPixels, positions
@@ -45,7 +46,7 @@ class Review:
     def row(self, label: int) -> pd.DataFrame:
         """A candidate's row, or no row if there is no such candidate."""
         table = self.result.candidate_table
-        return table[table["label"].to_numpy() == label]
+        return table.iloc[np.flatnonzero(table["label"].to_numpy() == label)]
 
     def select(self, **limits: Any) -> None:
         """Change `min_probability`, `min_size` or `max_size`. Decisions stay."""
@@ -143,15 +144,17 @@ class Review:
         """Measure the spots that change from now on in `image` too."""
         self._others[name] = image
 
-    def set_cells(self, cells: Array | None) -> None:
-        counted = replace(self.result, cells=cells)
-        _ = counted.cell_table  # refuses cells that do not fit, before they become part of the result
-        self.result = counted
+    def set_cells(self, cells: Any, found: pd.DataFrame) -> None:
+        """Count in `cells` from now on. `found` is what `locate_in_cells` gave."""
+        self.result = replace(self.result, cells=cells)
+        self.add_columns(found)
 
     def _apply(self, edit: Edit) -> list[int]:
         labels, rows = edit.rows()
         for name, image in self._others.items():
             rows = measure_other(rows, edit.candidates, edit.candidates, self.result.layout, image, name)
+        if self.result.cells is not None and "cell" in self.result.candidate_table:
+            rows = count_in_cells(rows, self.result.layout, self.result.cells, self.result.settings.level)[0]
         table, pixels = self.result.candidate_table, np.concatenate([np.empty(0, int), *edit.written])
         old_rows, old_values = table[table["label"].isin(labels)], self.result.candidates.take(pixels)
 
@@ -170,6 +173,13 @@ class Review:
         joined = pd.concat([table[~table["label"].isin(labels)], rows])[table.columns]
         ordered = joined.astype({"label": np.int32}).sort_values("label", ignore_index=True)
         self.result = replace(self.result, candidates=candidates, candidate_table=ordered)
+
+
+def locate_in_cells(result: SpotResult, cells: Any) -> pd.DataFrame:
+    """`label` and `cell` of every candidate, so that a new threshold need not read the cells again."""
+    return count_in_cells(result.candidate_table, result.layout, cells, result.settings.level)[0][
+        ["label", "cell"]
+    ]
 
 
 def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:

@@ -29,6 +29,7 @@ _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
 }
 _FIRST = ["label", "probability", "size", "decision"]
 _GAP = 2  # pixels between a spot and its marker
+_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 1, 1, 0], [0, 1, 1, 0.9]]}
 _CLICK_REACH = 3  # screen pixels that the mouse may move in a click
 
 
@@ -43,7 +44,7 @@ class Browser(QWidget):
         self.label: int | None = None
         """The spot that a decision would apply to."""
         self.marker = ScratchLayer(
-            self._viewer, MARKER, colormap={None: "transparent", 1: "white"}, opacity=0.9
+            self._viewer, MARKER, "image", colormap=_MARKER_COLOURS, contrast_limits=(0, 1), rgb=False
         )
         actions = {
             "Next": ("N", "Go to the next doubtful spot, the least certain first.", self.next_doubtful),
@@ -121,7 +122,7 @@ class Browser(QWidget):
             box, inside = spot_box(result, found, _GAP + 1)
             if centre:
                 look_at(self._viewer, grid, positions(found, result.layout)[0], box)
-            plane = [position for position, axis in enumerate(result.layout.result_axes) if axis in "YX"]
+            plane = tuple(result.layout.result_axes.index(axis) for axis in "YX")
             near = ndimage.binary_dilation(inside, iterations=_GAP, axes=plane)
             ring = ndimage.binary_dilation(near, axes=plane) & ~near
             where = shifted(grid.placement, grid.from_result(corner(box)))
@@ -163,7 +164,7 @@ class Browser(QWidget):
             if not enabled and self.buttons[name].hasFocus():
                 self.table.setFocus()  # or Qt would hand the keys to some text box
             self.buttons[name].setEnabled(bool(enabled))
-        rows = np.flatnonzero(self.table.frame["label"] == self.label) if "label" in self.table.frame else []
+        rows = np.flatnonzero(np.asarray(self.table.frame.get("label", ())) == self.label)
         self._selecting = True
         self.table.select_row(int(rows[0]) if len(rows) else None)
         self._selecting = False

@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from .layers import role_of
+from .layers import INPUT, role_of
 
 _SETTLE_MS = 40
 
@@ -79,7 +79,8 @@ class Rows(QWidget):
 
     def offer(self, control: Widget, wanted: bool) -> None:
         for widget in (control.native, self._layout.labelForField(control.native)):
-            widget.setVisible(wanted)
+            if widget is not None:
+                widget.setVisible(wanted)
 
 
 def choice(choices: Callable[[], list[tuple[str, Any]]], **options: Any) -> ComboBox:
@@ -91,12 +92,12 @@ def choice(choices: Callable[[], list[tuple[str, Any]]], **options: Any) -> Comb
     return box
 
 
-def users_layers(viewer: Any, *types: type) -> list[tuple[str, Any]]:
+def users_layers(viewer: Any, *types: Any) -> list[tuple[str, Any]]:
     """Choices among the layers of some types, without those that show results."""
     return [
         (layer.name, layer)
         for layer in viewer.layers
-        if isinstance(layer, types) and role_of(layer) in (None, "input")
+        if isinstance(layer, types) and role_of(layer) in (None, INPUT)
     ]
 
 

@@ -23,6 +23,8 @@ class Desk(QObject):
     """The current result, or anything in it, has changed."""
     picked = Signal(int)
     failed = Signal(str)
+    review_kept = Signal(str)
+    """The name under which a run has set aside a layer with the user's work."""
     layer_joined = Signal(object)
 
     def __init__(self, viewer: Any, parent: QObject) -> None:
@@ -38,6 +40,7 @@ class Desk(QObject):
             self._adopt(layer)
         for mirror in self._mirrors.values():
             mirror.pull()
+            mirror.outline()
 
     def close(self) -> None:
         self.viewer.layers.events.disconnect(self)
@@ -49,7 +52,7 @@ class Desk(QObject):
 
     @property
     def result(self) -> SpotResult | None:
-        return self.current and self.current.link.result
+        return None if self.current is None else self.current.link.result
 
     @property
     def mirror(self) -> Mirror:
@@ -64,7 +67,7 @@ class Desk(QObject):
             return None
         if (link := link_of(layer)) in self._mirrors:
             return self._mirrors[link]
-        return next((mirror for mirror in self._mirrors.values() if mirror.input_layer is layer), None)
+        return next((mirror for mirror in self._mirrors.values() if mirror.link.image_layer is layer), None)
 
     def holds(self, mirror: Mirror) -> bool:
         return mirror.link in self._mirrors
@@ -77,7 +80,7 @@ class Desk(QObject):
 
     def show(self, link: Link, layers: dict[str, LayerData]) -> Iterator[None]:
         """Show a new result, one layer a step, in the layers of its input's last result if they are free."""
-        source = link.input_layer and link.input_layer()
+        source = link.image_layer
         earlier = self.mirror_of(source)
         names = {role: layer_name(earlier.link.result, role) for role in layers} if earlier else {}
         spare = self._retire(earlier) if earlier else {}
@@ -85,7 +88,7 @@ class Desk(QObject):
             options |= link.grid.placement | {"name": layer_name(link.result, role)}
             if role == MEDIAN and source is not None and not source.rgb:
                 options |= {"colormap": source.colormap, "contrast_limits": source.contrast_limits}
-            old = spare.get(role)
+            old: Any = spare.get(role)
             if old in self.viewer.layers and _can_reuse(old, data, kind, len(link.grid.axes)):
                 _refill(spare.pop(role), data, options, rename=old.name == names[role])
                 self._adopt(old)
@@ -111,6 +114,7 @@ class Desk(QObject):
         for role, layer in mirror.layers.items():
             if role in keep:
                 layer.name, layer.visible = f"{layer.name} (reviewed)", False
+                self.review_kept.emit(layer.name)
             else:
                 mirror.release(layer)
                 layer.metadata = {key: value for key, value in layer.metadata.items() if key != LINK}
@@ -148,6 +152,8 @@ class Desk(QObject):
 
     def _on_inserted(self, event: Any) -> None:
         self._adopt(event.value)
+        if role_of(event.value) == SPOTS:
+            self._mirrors[event.value.metadata[LINK]].outline()
 
     def _on_removed(self, event: Any) -> None:
         if (link := link_of(event.value)) in self._mirrors:

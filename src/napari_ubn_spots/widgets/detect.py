@@ -62,7 +62,6 @@ class Dock(QScrollArea):
 
     def _lay_out(self) -> None:
         self.inputs.more_fold.addWidget(self.settings_files)
-        self.saving.column.insertWidget(1, self.inputs.hold.native)
         self.tabs, page = QTabWidget(), QWidget()
         panels = {
             "Review": self.browser,
@@ -91,6 +90,7 @@ class Dock(QScrollArea):
         self.desk.switched.connect(self._on_switched)
         self.desk.changed.connect(self._show_counts)
         self.desk.failed.connect(self.run_bar.complain)
+        self.desk.review_kept.connect(lambda name: self.run_bar.say(f"Your review is kept as {name}."))
         self.preview.shown.connect(self._show_counts)
         self.browser.clicked.connect(self.profile.pass_through)
         self.browser.visited.connect(self.profile.recentre)
@@ -140,7 +140,7 @@ class Dock(QScrollArea):
 
     def _run(self) -> None:
         source = self.inputs.source()
-        mask, placement = self.inputs.mask(source), source.placement
+        mask, placement = self.inputs.limit(source), source.placement
         self.preview.switch.value = False
         self.run_bar.start(lambda progress: jobs.fit(source, mask, placement, progress), self._show_result)
 
@@ -152,7 +152,10 @@ class Dock(QScrollArea):
             return
         link.input_layer = weakref.ref(source.layer)
         link.amend(name=source.name, placement=source.placement)
+        asked = {name: self.form[name].value for name in LIMITS}
         yield from self.desk.show(link, layers)
+        for name, value in asked.items():  # the user may have moved them during the run
+            self.form[name].value = value
 
     def _on_layers_changed(self, _event: object = None) -> None:
         self.inputs.reset_choices()
@@ -164,7 +167,7 @@ class Dock(QScrollArea):
     def _follow_selection(self, _event: object = None) -> None:
         active = self._viewer.layers.selection.active
         mirror = self.desk.mirror_of(active)
-        image = active if mirror is None else mirror.input_layer
+        image = active if mirror is None else mirror.link.image_layer
         if any(image is layer for layer in self.inputs.image.choices):
             self.inputs.image.value = image
             self.desk.switch_to(mirror)
@@ -194,6 +197,7 @@ class Dock(QScrollArea):
     def _show_counts(self) -> None:
         result, previewed = self.desk.result, self.preview.latest
         self.tabs.setVisible(result is not None)
+        self.inputs.hold.native.setVisible(result is not None or self.inputs.hold.value)
         self.threshold.setVisible(result is not None or previewed is not None)
         if (shown := previewed.fit if previewed else result) is not None:
             self.threshold.histogram.show_values(
@@ -215,3 +219,4 @@ class Dock(QScrollArea):
             if link.result.layout.length("C") > 1:  # one channel's noise is not another's
                 chosen = chosen.replace(channel=frame.c)
         self.inputs.hold_settings(chosen)
+        self._show_counts()

@@ -13,7 +13,8 @@ _ROOT = QModelIndex()
 
 def format_value(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        number = float(value)
+        return "" if np.isnan(number) else f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
     return str(value)
 
 

@@ -48,7 +48,7 @@ class Inputs(QWidget):
             tooltip="Fit only inside the shapes or the labels of another layer.",
         )
         self.hold = CheckBox(
-            text="Hold the chosen settings",
+            text="Hold settings",
             tooltip="Fix the noise, smoothing, edge cost and spot width that were chosen for the frame in "
             "view, so that the next images are treated alike.",
         )
@@ -85,7 +85,7 @@ class Inputs(QWidget):
         point = to_world(source.placement).inverse(self._viewer.dims.point[-self._layer.ndim :])
         return replace(source, time=min(max(round(point[layout.axes.index("T")]), 0), layout.length("T") - 1))
 
-    def mask(self, source: Source) -> Any:
+    def limit(self, source: Source) -> Any:
         limit = self.within.value
         return None if limit is None else mask_from(Grid(source.layout, source.placement), limit)
 

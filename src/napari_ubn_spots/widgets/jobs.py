@@ -27,7 +27,12 @@ def fit(
     """Detect the spots, and prepare all that their layers need."""
     result = detect.detect_spots(source.data, source.settings, mask=mask, progress=progress.part(0, 0.97))
     progress.step(0.97, "Preparing the layers")
-    known = {"name": source.name, "unit": source.unit, "source": source.origin.path, "placement": placement}
+    known: dict[str, Any] = {
+        "name": source.name,
+        "unit": source.unit,
+        "source": source.origin.path,
+        "placement": placement,
+    }
     link = Link(Review(replace(result, **known)), source=source)
     _ = link.result.summary
     Labels(np.zeros((2, 2), np.int32))

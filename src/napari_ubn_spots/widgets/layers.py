@@ -1,7 +1,7 @@
 """The layers that show a result."""
 
 import weakref
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Link:
     review: Review
     input_layer: "weakref.ref[Any] | None" = None
     source: Source | None = None
+    owners: "dict[str, weakref.ref[Any]]" = field(default_factory=dict)
+    """The layer in each role. napari copies metadata to duplicates, but those are the user's own."""
 
     @property
     def result(self) -> SpotResult:
@@ -38,18 +40,25 @@ class Link:
     def grid(self) -> Grid:
         return Grid(self.result.layout, input_placement(self.result))
 
+    @property
+    def image_layer(self) -> Any:
+        """The input's layer, while it exists and this is its latest result."""
+        return None if self.input_layer is None else self.input_layer()
+
     def amend(self, **fields: Any) -> None:
         """Change what is known about the result's input, such as its name or its placement."""
         if any(getattr(self.result, name) != value for name, value in fields.items()):
             self.review.result = replace(self.result, **fields)
 
-    def __deepcopy__(self, memo: object) -> None:
-        """A duplicate of a layer is the user's own, and belongs to no result."""
+    def __deepcopy__(self, memo: object) -> "Link":
+        return self
 
 
 def link_of(layer: Any) -> Link | None:
     link = layer.metadata.get(LINK)
-    return link if isinstance(link, Link) else None
+    if not isinstance(link, Link) or layer.source.parent is not None:
+        return None
+    return link if link.owners.setdefault(layer.metadata[ROLE], weakref.ref(layer))() is layer else None
 
 
 def role_of(layer: Any) -> str | None:
@@ -120,7 +129,7 @@ def result_layers(link: Link) -> dict[str, LayerData]:
         ),
         SPOTS: (
             mask_data(link),
-            {"features": label_features(result), "visible": not is_puncta, "opacity": 0.35},
+            {"features": label_features(result), "visible": not is_puncta, "opacity": 0.5},
             "labels",
         ),
     }
@@ -153,7 +162,7 @@ def input_layer(link: Link) -> LayerData:
     return result.image, options | placement, "image"
 
 
-def take_edits(link: Link, role: str | None, data: Any, features: pd.DataFrame) -> list[int]:
+def take_edits(link: Link, role: str | None, data: Any, features: Any) -> list[int]:
     """Bring the user's changes to a Labels or Points layer into the review. Returns the labels concerned."""
     if role == SPOTS and not link.result.is_lazy:
         return link.review.take_mask(link.grid.squeeze(np.asarray(data)))

@@ -1,5 +1,6 @@
 """More about a result's spots: their cells, their intensity in other images, and their robustness."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from ..progress import Progress
+from ..result import SpotResult
 from ..review.robustness import Robustness, check_robustness
-from ..review.session import measure_in
+from ..review.session import Review, locate_in_cells, measure_in
 from .controls import Rows, button, choice, row, stack, users_layers
 from .desk import Desk
 from .mirror import Mirror
@@ -66,19 +67,23 @@ class MeasurePanel(QWidget):
         count = 3 if "S" in result.layout.axes else result.layout.length("C")
         channels = [(f"channel {c}", c) for c in range(count) if count > 1 and result.image is not None]
         return channels + [
-            pair for pair in users_layers(self._viewer, Image) if pair[1] is not mirror.input_layer
+            pair for pair in users_layers(self._viewer, Image) if pair[1] is not mirror.link.image_layer
         ]
 
     def _count(self) -> None:
-        with self._desk.mirror.changing() as review:
-            cells = pixels_on(self._desk.mirror.link.grid, self.cells.value)
-            review.set_cells(cells.copy() if isinstance(cells, np.ndarray) else cells)
-        self.table_filled.emit("cells")
+        mirror, result = self._begin()
+        cells = pixels_on(mirror.link.grid, self.cells.value)
+        cells = cells.copy() if isinstance(cells, np.ndarray) else cells
+
+        def done(found: pd.DataFrame) -> None:
+            with self._changing(mirror) as review:
+                review.set_cells(cells, found)
+            self.table_filled.emit("spots" if result.is_lazy else "cells")
+
+        self._run_bar.start(lambda _: locate_in_cells(result, cells), done)
 
     def _measure(self) -> None:
-        mirror, other = self._desk.mirror, self.other.value
-        mirror.pull()
-        result = mirror.link.result
+        (mirror, result), other = self._begin(), self.other.value
         if isinstance(other, int):
             axis = result.layout.axes.index("S" if "S" in result.layout.axes else "C")
             name, image = f"c{other}", result.image[(slice(None),) * axis + (slice(other, other + 1),)]
@@ -91,37 +96,37 @@ class MeasurePanel(QWidget):
                 "This result is too large for memory, so it cannot be measured in another image."
             )
 
-        def measure(_progress: Progress) -> pd.DataFrame:
-            return measure_in(result, image, name)
-
         def done(columns: pd.DataFrame) -> None:
-            mirror.link.review.keep_measuring(name, image)
-            self._add(mirror, columns)
+            with self._changing(mirror) as review:
+                review.add_columns(columns)
+                review.keep_measuring(name, image)
             self._run_bar.say(f"Added {', '.join(columns.columns[1:])} to the table.")
 
-        self._run_bar.require_idle()
-        self._run_bar.start(measure, done)
+        self._run_bar.start(lambda _: measure_in(result, image, name), done)
 
     def _check(self) -> None:
-        mirror = self._desk.mirror
-        mirror.pull()
-        result = mirror.link.result
+        mirror, result = self._begin()
 
         def done(found: Robustness) -> None:
-            self._add(mirror, found.spots)
+            with self._changing(mirror) as review:
+                review.add_columns(found.spots)
             shares = mirror.link.result.table["robustness"]
             self._run_bar.say(f"{(shares == 1).sum()} of {len(shares)} spots are kept by every fit.")
             self.plot.show_drawing(lambda axes: _draw_counts(axes, found.counts))
             self.plot.setVisible(mirror is self._desk.current)
 
-        self._run_bar.require_idle()
         self._run_bar.start(lambda progress: check_robustness(result, progress=progress), done)
 
-    def _add(self, mirror: Mirror, columns: pd.DataFrame) -> None:
+    def _begin(self) -> tuple[Mirror, SpotResult]:
+        self._run_bar.require_idle()
+        mirror = self._desk.mirror
+        mirror.pull()
+        return mirror, mirror.link.result
+
+    def _changing(self, mirror: Mirror) -> AbstractContextManager[Review]:
         if not self._desk.holds(mirror):
             raise ValueError("The result was closed in the meantime.")
-        with mirror.changing() as review:
-            review.add_columns(columns)
+        return mirror.changing()
 
 
 def _draw_counts(axes: Axes, counts: pd.DataFrame) -> None:

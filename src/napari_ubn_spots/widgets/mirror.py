@@ -24,6 +24,8 @@ from .layers import (
 )
 from .running import describe
 
+_LARGEST_OUTLINED = 1400  # pixels on a side
+
 
 class Mirror(QObject):
     """The layers of one result. The review changes only inside `changing`, so no edit of theirs is lost."""
@@ -40,15 +42,13 @@ class Mirror(QObject):
         self._edited = QTimer(self)  # napari announces some edits before it makes them
         self._edited.setSingleShot(True)
         self._edited.timeout.connect(self.pull)
+        self._contour = 0
+        viewer.dims.events.ndisplay.connect(self._on_ndisplay, position="first")
 
     @property
     def layers(self) -> dict[str | None, Any]:
         found = {role_of(layer): layer for layer in self._viewer.layers if link_of(layer) is self.link}
         return {role: layer for role, layer in found.items() if role != INPUT}
-
-    @property
-    def input_layer(self) -> Any:
-        return self.link.input_layer and self.link.input_layer()
 
     @property
     def main_layer(self) -> Any:
@@ -72,6 +72,13 @@ class Mirror(QObject):
             layer.selected_data.events.items_changed.connect(self._on_point_selected)
         if role in (SPOTS, POINTS):
             layer.events.data.connect(self._on_edit)
+
+    def outline(self) -> None:
+        """Draw the spots as outlines, which leave them visible, unless those would be too thin to see."""
+        layer, side = self.layers.get(SPOTS), max(self.link.result.layout.frame_shape[1:])
+        if layer is not None and side <= _LARGEST_OUTLINED:
+            self._contour, layer.opacity = 1 + (side > _LARGEST_OUTLINED / 2), 1.0
+            layer.contour = self._contour if self._viewer.dims.ndisplay == 2 else 0
 
     def release(self, layer: Any) -> None:
         layer.events.disconnect(self)
@@ -185,6 +192,14 @@ class Mirror(QObject):
             ]
             for label in labels.dropna():
                 self.picked.emit(int(label))
+
+    def _on_ndisplay(self, event: Any) -> None:
+        """napari warns at every redraw of outlines in 3D, where it cannot show them."""
+        if (layer := self.layers.get(SPOTS)) is not None:
+            if event.value == 3:
+                self._contour, layer.contour = layer.contour, 0
+            else:
+                QTimer.singleShot(0, lambda: setattr(layer, "contour", self._contour))
 
     def _on_input_moved(self, _event: object) -> None:
         if (source := self.link.source) is not None and source.layer.ndim == len(self.link.grid.axes):

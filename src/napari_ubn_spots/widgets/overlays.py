@@ -62,7 +62,7 @@ def mask_from(grid: Grid, layer: Any) -> Any:
             across, along = vertices[1] - vertices[0], vertices[3] - vertices[0]
             vertices = vertices.mean(axis=0) + (np.cos(angle) * across + np.sin(angle) * along) / 2
         if kind not in ("line", "path"):
-            inside[draw.polygon(*vertices.T, inside.shape)] = True
+            inside[draw.polygon(vertices[:, 0], vertices[:, 1], inside.shape)] = True
     if not inside.any():
         raise ValueError(f"{layer.name} has no rectangle, ellipse or polygon on the image")
     return inside if grid.axes.index("Y") < grid.axes.index("X") else inside.T

@@ -19,6 +19,7 @@ from .placement import Grid, shifted
 from .running import Note, Worker, describe
 from .scratch import ScratchLayer
 from .source import Source
+from .threshold import spots
 from .view import current_frame, visible_box
 
 _LONGEST_SIDE = 1024  # pixels; of a larger view, the middle is previewed
@@ -36,12 +37,12 @@ class PreviewPanel(QWidget):
             tooltip="Preview the part in view, or the box round the last shape of a Shapes layer.",
         )
         self.note, self.worker = Note(), Worker(self)
-        self.scratch = ScratchLayer(viewer, PREVIEW, opacity=0.45)
+        self.scratch = ScratchLayer(viewer, PREVIEW, "labels", opacity=0.45)
         self.latest: Preview | None = None
         self._previewer: tuple[object, Previewer] | None = None
         self._asked: tuple[Previewer, FrameIndex, Box] | None = None
         self._watcher = ViewWatcher(viewer, self)
-        stack(self, row(self.switch, self.area), self.note)
+        stack(self, row(self.switch, self.area, inputs.hold), self.note)
         self.area.native.hide()
         self.switch.changed.connect(self._on_switched)
         self.area.changed.connect(self._watcher.stir)
@@ -95,7 +96,7 @@ class PreviewPanel(QWidget):
             self._show(self.latest, source, index, box)
 
     def _previewer_for(self, source: Source) -> Previewer:
-        mask = self._inputs.mask(source)
+        mask = self._inputs.limit(source)
         drawn = (
             hash(np.packbits(mask != 0).tobytes())
             if isinstance(mask, np.ndarray)
@@ -129,5 +130,5 @@ class PreviewPanel(QWidget):
         origin = grid.from_result(np.array([starts.get(axis, 0) for axis in axes]))
         self.scratch.show(f"{source.name} preview", grid.expand(data), shifted(grid.placement, origin))
         size = " x ".join(str(n) for n in labels.shape if n > 1)
-        self.note.say(f"{len(np.unique(labels[labels > 0]))} spots in {size} pixels")
+        self.note.say(f"{spots(len(np.unique(labels[labels > 0])))} in {size} pixels")
         self.shown.emit()

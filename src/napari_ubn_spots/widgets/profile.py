@@ -18,7 +18,7 @@ from .desk import Desk
 from .overlays import outlines
 from .placement import Grid
 from .plot import ACCENT, Plot
-from .running import Note, RunBar
+from .running import Note, RunBar, Worker
 from .view import current_frame, current_point, visible_box
 
 
@@ -32,7 +32,8 @@ class ProfilePanel(QWidget):
         self.profile: pd.DataFrame | None = None
         self.save_button = button("Save…", "Save the plot as a picture.", lambda: run_bar.attempt(self._save))
         self._through: Array | None = None  # y and x, once the user has picked a place
-        self._watcher = ViewWatcher(self._viewer, self)
+        self._watcher, self._worker = ViewWatcher(self._viewer, self), Worker(self)
+        self._worker.failed.connect(self._clear)
         stack(self, row(self.along, self.index, self.save_button), self.note, self.plot)
         self.along.changed.connect(self._on_mode)
         self.index.changed.connect(self._on_index)
@@ -57,22 +58,31 @@ class ProfilePanel(QWidget):
             return
         result, grid = self._desk.mirror.link.result, self._desk.mirror.link.grid
         try:
-            vertices, start, label = self._path(grid)
-            self.profile = line_profile(result, current_frame(self._viewer, grid), vertices)
+            vertices, start, name = self._path(grid)
         except ValueError as error:
-            self.note.say(str(error))
-            self.profile = None
-            self.plot.show_drawing(lambda axes: None)
+            self._worker.cancel()
+            self._clear(str(error))
             return
-        self.note.say("")
-        profile = self.profile.assign(distance=self.profile["distance"] + start)
-        unit = result.unit or ("pixels" if result.settings.spacing is None else "as the pixel size")
-        self.plot.show_drawing(
-            lambda axes: self._draw(axes, profile, f"{label} ({unit})", result.settings.level)
-        )
+        frame = current_frame(self._viewer, grid)
+        unit = result.unit or ("pixels" if result.settings.spacing is None else "unit of the pixel size")
+
+        def show(profile: pd.DataFrame) -> None:
+            self.profile, shifted = profile, profile.assign(distance=profile["distance"] + start)
+            self.note.say("")
+            self.plot.show_drawing(
+                lambda axes: self._draw(axes, shifted, f"{name} ({unit})", result.settings.level)
+            )
+
+        self._worker.start(lambda _: line_profile(result, frame, vertices), show)
+
+    def _clear(self, reason: str) -> None:
+        self.profile = None
+        self.note.say(reason)
+        self.plot.show_drawing(lambda axes: None)
 
     def _draw(self, axes: Axes, profile: pd.DataFrame, label: str, level: float) -> None:
-        x, band = profile["distance"], {"color": ACCENT, "linewidth": 0}
+        x = profile["distance"]
+        band: dict[str, Any] = {"color": ACCENT, "linewidth": 0}
         if "data" in profile:
             axes.plot(x, profile["data"], ".", color=self.plot.ink, markersize=2, alpha=0.6, label="data")
         axes.fill_between(x, profile["lower"], profile["upper"], alpha=0.3, label=f"{100 * level:g}%", **band)

@@ -85,7 +85,7 @@ class Worker(QObject):
         self._steps: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
-        self.destroyed.connect(lambda: jobs and jobs.pop().progress.cancel())
+        self.destroyed.connect(lambda: jobs.pop().progress.cancel() if jobs else None)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
 

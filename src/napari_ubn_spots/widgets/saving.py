@@ -65,8 +65,7 @@ class SavePanel(QWidget):
         grid = QGridLayout()
         for position, made in enumerate(self.buttons.values()):
             grid.addWidget(made, *divmod(position, 2))
-        self.column = stack(self, grid)
-        self.column.addStretch()
+        stack(self, grid).addStretch()
         desk.changed.connect(self._refresh)
 
     def _refresh(self) -> None:

@@ -1,8 +1,8 @@
-"""A Labels layer of the dock's own, which comes and goes without changing the user's selection."""
+"""A layer of the dock's own, which comes and goes without changing the user's selection."""
 
 from typing import Any
 
-from napari.layers import Labels
+from napari.layers import Layer
 
 from ..arrays import Array
 from . import placement
@@ -10,8 +10,8 @@ from .layers import ROLE
 
 
 class ScratchLayer:
-    def __init__(self, viewer: Any, role: str, **style: Any) -> None:
-        self._viewer, self._role, self._style = viewer, role, style
+    def __init__(self, viewer: Any, role: str, kind: str, **style: Any) -> None:
+        self._viewer, self._role, self._kind, self._style = viewer, role, kind, style
         self.layer: Any = None
 
     def show(self, name: str, data: Array, where: placement.Placement) -> None:
@@ -23,7 +23,8 @@ class ScratchLayer:
         else:
             self.remove()
             selected = list(layers.selection)
-            self.layer = Labels(data, name=name, metadata={ROLE: self._role}, **self._style, **where)
+            options = {"name": name, "metadata": {ROLE: self._role}, **self._style, **where}
+            self.layer = Layer.create(data, options, self._kind)
             layers.append(self.layer)
             layers.selection = selected
         self.layer.editable = False

@@ -43,11 +43,15 @@ class Histogram(QWidget):
         painter.end()
 
 
+def spots(count: int) -> str:
+    return f"{count} spot{'s' * (count != 1)}"
+
+
 def describe_count(result: SpotResult, index: FrameIndex) -> str:
     summary = result.summary
     here = summary.iloc[list(result.calibrations).index(index)]
     count = (
-        f"{here['count']:.0f} spots ({100 * result.settings.level:g}% interval "
+        f"{spots(int(here['count']))} ({100 * result.settings.level:g}% interval "
         f"{here['count_lower']:.0f} to {here['count_upper']:.0f})"
     )
     if len(summary) > 1:
