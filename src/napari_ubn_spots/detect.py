@@ -22,6 +22,8 @@ from .settings import Calibration, Settings
 
 FrameReader = Callable[[FrameIndex], Pixels]
 
+_compiled: set[str] = set()
+
 
 class Kind(Protocol):
     """What the modules `regions` and `puncta` each provide."""
@@ -135,3 +137,17 @@ def detect_frame(
 ) -> FrameResult:
     """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
     return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
+
+
+def warm_up(progress: Progress) -> None:
+    """Compile the kernels, or load them from the disk cache, by fitting a small made-up image."""
+    rng, (y, x) = np.random.default_rng(0), np.ogrid[:96, :96]
+    image = rng.poisson(
+        20
+        + 200 * (abs(np.hypot(y - 60, x - 60) - 20) < 8)
+        + 200 * np.exp(-((y % 24 - 8) ** 2) / 4 - (x - 9) ** 2 / 4)
+    )
+    for kind, start, end in [("regions", 0.0, 0.7), ("puncta", 0.7, 1.0)]:
+        if kind not in _compiled:
+            detect_spots(image, kind=kind, progress=progress.part(start, end))
+            _compiled.add(kind)

@@ -1,11 +1,10 @@
-"""PROVISIONAL bodies; the signatures hold."""
+"""Spots with an outline, such as nuclei or cells."""
 
 import numpy as np
-from scipy import ndimage
 
 from .arrays import Triple
 from .field.fit import fit_field
-from .field.intervals import posterior_images
+from .field.intervals import marginals, quantile_images
 from .field.tuning import choose_prior
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.noise_estimate import estimate_noise, find_saturation
@@ -14,7 +13,9 @@ from .parallel import parallel_map
 from .progress import Progress
 from .result import FrameResult
 from .settings import Calibration, NoiseModel, Settings
+from .spots.evidence import typical_contrast
 from .spots.measure import measure_regions
+from .spots.segment import segment
 
 _FRAMES_TO_TUNE_ON = 5
 
@@ -33,19 +34,28 @@ def calibrate(
         return noise, find_saturation(patches), prepared
 
     studied = parallel_map(study, range(len(frames)))
-    smoothing, edge_cost = choose_prior(
-        [frame for *_, prepared in studied for frame in prepared], settings, progress
-    )
+    sample = [frame for *_, prepared in studied for frame in prepared]
+    smoothing, edge_cost = choose_prior(sample, settings, progress)
+    learned = {"contrast": typical_contrast(sample)}
     return [
-        Calibration(noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation)
+        Calibration(
+            noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation, learned=learned
+        )
         for noise, saturation, _ in studied
     ]
 
 
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
-    field = fit_field(frame, calibration, settings, progress)
-    labels = ndimage.label(field.mean * (-1 if settings.polarity == "dark" else 1) > 1.2)[0].astype(np.int32)
-    table = measure_regions(frame, labels, calibration, settings.level)
-    table["probability"] = 1 - np.exp(-table["size"] / 30)
-    images = posterior_images(frame, field, calibration, settings.level, progress)
-    return FrameResult(images | {"probability": (labels > 0).astype(np.float32)}, labels, table)
+    fitted = 0.3 if settings.engine == "builtin" else 0.95
+    field, rest = fit_field(frame, calibration, settings, progress.part(0, fitted)), progress.part(fitted, 1)
+    posterior = marginals(frame, field, calibration, rest.part(0, 0.2))
+    del field
+    spots = segment(
+        frame, posterior, settings.polarity, calibration.learned["contrast"], rest.part(0.2, 0.85)
+    )
+    rest.step(0.85, "Measuring the spots")
+    table = measure_regions(
+        frame, spots.labels, calibration, settings.level, spots.probability, spots.size_variance
+    )
+    images = quantile_images(frame, posterior, settings.level)
+    return FrameResult(images | {"probability": spots.pixel_probability}, spots.labels, table)

@@ -32,8 +32,8 @@ class NoiseModel(Record):
 
     sd: Positive
     level: float = 0.0
-    gain: float = Field(0.0, ge=0)
-    correlation: float = Field(1.0, ge=1)
+    gain: float = Field(default=0.0, ge=0)
+    correlation: float = Field(default=1.0, ge=1)
     """How many neighbouring pixels share one independent noise value."""
     zero_is_padding: bool = False
     """Whether zeros joined to the image's border are missing data."""
@@ -43,83 +43,91 @@ class Settings(Record):
     """What `detect_spots`, the widget and the command line accept. `None` means "from the image"."""
 
     kind: Literal["regions", "puncta"] = Field(
-        "regions",
+        default="regions",
         title="Kind of spot",
         description="Regions have an outline, such as nuclei. Puncta are points of light, such as FISH spots.",
     )
     polarity: Literal["bright", "dark", "both"] = Field(
-        "bright", title="Polarity", description="Whether spots are brighter or darker than their background."
+        default="bright",
+        title="Polarity",
+        description="Whether spots are brighter or darker than their background.",
     )
     min_probability: float = Field(
-        0.5,
+        default=0.5,
         ge=0,
         le=1,
         title="Least probability",
         description="Keep a spot if it is at least this likely to be real. Never refits.",
     )
     min_size: int | None = Field(
-        None, ge=1, title="Least size", description="Drop spots of fewer pixels or voxels. Never refits."
+        default=None,
+        ge=1,
+        title="Least size",
+        description="Drop spots of fewer pixels or voxels. Never refits.",
     )
     max_size: int | None = Field(
-        None, ge=1, title="Greatest size", description="Drop spots of more pixels or voxels. Never refits."
+        default=None,
+        ge=1,
+        title="Greatest size",
+        description="Drop spots of more pixels or voxels. Never refits.",
     )
     axes: str | None = Field(
-        None,
+        default=None,
         title="Axes",
         description="One letter for each axis: T (time), C (channel), Z, Y, X or S (RGB), such as TZCYX.",
     )
     spacing: tuple[Positive, ...] | None = Field(
-        None,
+        default=None,
         title="Pixel size",
         description="The pixel size on each spatial axis, in the image's axis order.",
     )
     channel: int | None = Field(
-        None,
+        default=None,
         ge=0,
         title="Channel",
         description="Fit only this channel or RGB colour, counted from 0. Otherwise every channel is "
         "fitted alone, and RGB by its luminance.",
     )
     engine: Engine = Field(
-        "builtin",
+        default="builtin",
         title="Engine",
         description="builtin is fast and needs no compiler. stan fits the same model with CmdStan's ADVI.",
     )
     level: float = Field(
-        0.95,
+        default=0.95,
         gt=0,
         lt=1,
         title="Interval level",
         description="The probability that each credible interval holds.",
     )
     smoothing: float | None = Field(
-        None,
+        default=None,
         ge=0.1,
         le=50,
         title="Smoothing",
         description="About how many pixels the smoothing reaches. The model's s is its inverse.",
     )
     edge_cost: float | None = Field(
-        None,
+        default=None,
         ge=-5,
         le=50,
         title="Edge cost",
         description="The cost of an edge between two pixels. Lower values keep fainter edges, and more noise.",
     )
     u: Positive | None = Field(
-        None,
+        default=None,
         title="u",
         description="The pedestal of the UBN density, in place of the edge cost. The article uses 0.1.",
     )
     noise: Positive | NoiseModel | None = Field(
-        None, title="Noise", description="The noise's standard deviation in the image's units."
+        default=None, title="Noise", description="The noise's standard deviation in the image's units."
     )
     spot_width: tuple[Positive, ...] | None = Field(
-        None,
+        default=None,
         title="Spot width",
         description="For puncta, the Gaussian SD in pixels: one value, or one for each spatial axis.",
     )
-    seed: int = Field(0, ge=0, lt=2**31, title="Seed", description="The seed of the Stan engine.")
+    seed: int = Field(default=0, ge=0, lt=2**31, title="Seed", description="The seed of the Stan engine.")
 
     @field_validator("spacing", "spot_width", mode="before")
     @classmethod

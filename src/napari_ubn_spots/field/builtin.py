@@ -16,7 +16,7 @@ from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, lin
 _SWEEPS_A_PASS = 8  # even, so that each pass ends in the buffer where it began
 _BLOCK_PIXELS = 2**15  # what fits in a core's cache
 _FIRST_CURVATURE = 0.4  # nearly convex, yet it takes little from an edge's height
-_DAMPING = 3.0  # momentum suits modes this much stiffer than the data term, which stops ringing
+_DAMPING = 1.5  # momentum suits modes this much stiffer than the data term, which stops ringing
 _CLEAR_EDGE = 3.5  # noise SDs
 
 

@@ -38,6 +38,8 @@ class Posterior:
     sd: Floats
     jump: Floats
     odds: Floats
+    least_variance: float = 0.0
+    """That of a pixel far from any edge."""
 
     def quantile(self, share: float) -> Floats:
         out = np.empty_like(self.mean)
@@ -92,24 +94,23 @@ def _spread(
     stop: int,
     near: Floats,
     wide: Floats,
+    bend: Floats,
     residual: Floats,
     bulk: float,
-    chance: float,
     unit: float,
+    chance: float,
 ) -> None:
-    """The SD, into `near`, from the share of broken links close by and further out, and the residuals."""
+    """The SD, into `near`. `near` and `wide` are shares of broken links; `unit` is the noise's variance."""
     for i in range(uint64(start), uint64(stop)):
         lone, rim = max(near[i], float32(0)), max(wide[i], float32(0))
-        variance = (
-            float32(bulk) * (float32(1) + float32(K[0]) * rim)
-            + float32(K[1]) * lone * lone
-            + float32(K[2]) * rim
+        # Fewer linked pixels stand behind one in a small region, and none behind one that is cut off.
+        linked = (
+            float32(bulk) * (float32(1) + float32(2) * rim) + float32(0.05) * rim + float32(0.8) * lone * lone
         )
-        missed = max(residual[i] * residual[i] - float32(K[3] * chance), float32(0))
-        near[i] = np.sqrt(min(variance, float32(1)) * float32(unit) + missed)
-
-
-K = (2.0, 0.8, 0.03, 2.0)
+        # The optics may have blurred an edge that the field draws sharp.
+        blurred = float32(0.35) * min(bend[i] * bend[i], float32(unit))
+        missed = max(residual[i] * residual[i] - float32(1.5 * chance), float32(0))
+        near[i] = np.sqrt(min(linked, float32(1)) * float32(unit) + blurred + missed)
 
 
 def _bulk_variance(hold: Floats) -> float:
@@ -120,18 +121,18 @@ def _bulk_variance(hold: Floats) -> float:
     return float(1 / (1 + stiffness) @ share @ share @ share)
 
 
-def _standard_deviation(frame: Frame, field: Field, calibration: Calibration) -> Floats:
-    model = Model(frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps)
-    hold, unit = model.link_hold, frame.noise.correlation
+def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -> Floats:
+    unit, steps = frame.noise.correlation, frame.steps
     # The mean-field precision is 1 plus the stiffness of the pixel's links, which tells how many are broken.
     scale = float32(1 / max(2 * hold.sum(), 1e-9))
     broken = (1 + scale) - (scale * float32(unit)) / field.variance
-    near, sigma = blur(broken, in_pixels(0.8, frame.steps)), in_pixels(_RESIDUAL_REACH, frame.steps)
-    wide = blur(near, in_pixels(2.5, frame.steps))
+    for axis, stiffness in enumerate(hold):  # a link that the image's border cuts off is not an edge
+        np.moveaxis(broken, axis, 0)[[0, -1]] -= float32(0.7 * stiffness) * scale
+    near, sigma = blur(broken, in_pixels(0.8, steps)), in_pixels(_RESIDUAL_REACH, steps)
     residual = blur(np.subtract(frame.values, field.mean, out=broken), sigma)
-    each_pixel(
-        _spread, (near, wide, residual), _bulk_variance(hold), min(unit * noise_gain(sigma) ** 2, 1.0), unit
-    )
+    bend = np.subtract(blur(field.mean, in_pixels(1.0, steps)), field.mean, out=broken)
+    arrays = near, blur(near, in_pixels(2.5, steps)), bend, residual
+    each_pixel(_spread, arrays, bulk, unit, min(unit * noise_gain(sigma) ** 2, 1.0))
     return near
 
 
@@ -147,7 +148,13 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     del evidence, sides
     odds *= np.sign(jump)
     progress.step(0.5, "Working out the intervals")
-    return Posterior(mean, _standard_deviation(frame, field, calibration), jump, odds)
+    hold = Model(
+        frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps
+    ).link_hold
+    bulk = _bulk_variance(hold)
+    return Posterior(
+        mean, _standard_deviation(frame, field, hold, bulk), jump, odds, bulk * frame.noise.correlation
+    )
 
 
 def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[str, Floats]:

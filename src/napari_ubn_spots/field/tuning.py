@@ -13,6 +13,7 @@ from ..arrays import Floats
 from ..image.filters import blur
 from ..image.frame import Frame
 from ..image.noise import noise_sd, restore
+from ..image.sample import cut_tiles
 from ..parallel import parallel_map
 from ..progress import Progress
 from ..settings import Settings
@@ -21,8 +22,8 @@ from .model import build_model, edge_cost_of
 from .sweeps import link_flags
 
 # (smoothing, edge cost), from flat regions with faint edges to fine texture.
-_PLANE_LADDER = [(10.0, 1.7), (6.0, 1.8), (3.5, 2.2), (2.2, 3.0), (1.5, 4.0), (1.0, 6.0), (0.65, 8.0)]
-_VOLUME_LADDER = [(8.0, 0.3), (6.0, 1.0), (3.0, 1.3), (1.8, 2.2), (1.2, 3.5), (0.8, 6.0), (0.5, 8.0)]
+_PLANE_LADDER = [(16.0, 1.5), (7.0, 1.8), (3.5, 2.2), (2.2, 3.0), (1.5, 4.0), (1.0, 6.0), (0.65, 8.0)]
+_VOLUME_LADDER = [(10.0, 0.3), (6.0, 1.0), (3.0, 1.3), (1.8, 2.2), (1.2, 3.5), (0.8, 6.0), (0.5, 8.0)]
 _PLANE_TILES, _VOLUME_TILES = (16, (1, 32, 32)), (8, (16, 24, 24))
 _EXTRA_NOISE = 0.3
 
@@ -38,15 +39,8 @@ def resolve(settings: Settings, smoothing: float, edge_cost: float) -> tuple[flo
 def _tiles(frames: list[Frame]) -> tuple[Frame, tuple[int, ...]]:
     """Tiles of the frames side by side along x, favouring those with structure, and the shape of one."""
     count, size = _VOLUME_TILES if len(frames[0].values) > 1 else _PLANE_TILES
-    shape = tuple(min(wanted, length) for wanted, length in zip(size, frames[0].values.shape, strict=True))
-
-    def cut(array: Floats) -> Floats:
-        grid = [(length // side, side) for length, side in zip(array.shape, shape, strict=True)]
-        whole = array[tuple(slice(n * side) for n, side in grid)].reshape(np.ravel(grid))
-        return whole.transpose(0, 2, 4, 1, 3, 5).reshape(-1, *shape)
-
-    values = np.concatenate([cut(frame.values) for frame in frames])
-    weight = np.concatenate([cut(frame.weight) for frame in frames])
+    values = np.concatenate([cut_tiles(frame.values, size) for frame in frames])
+    weight = np.concatenate([cut_tiles(frame.weight, size) for frame in frames])
     by_structure = np.argsort(-values.var(axis=(1, 2, 3)), kind="stable")
     ranks = np.unique((len(values) * ((np.arange(count) + 0.5) / count) ** 2).astype(int))
     picked = (
@@ -55,7 +49,7 @@ def _tiles(frames: list[Frame]) -> tuple[Frame, tuple[int, ...]]:
         else by_structure[np.union1d(ranks, np.arange(count - len(ranks)) + 2)]
     )
     mosaic = replace(frames[0], values=np.dstack(values[picked]), weight=np.dstack(weight[picked]))
-    return mosaic, shape
+    return mosaic, values.shape[1:]
 
 
 def _like_the_noise(frame: Frame) -> Floats:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Triple
+from ..arrays import Array, Floats, Mask, Triple
 from ..parallel import in_ranges, kernel
 
 
@@ -90,23 +90,43 @@ def halve(values: Floats, factors: tuple[int, ...]) -> Floats:
     return np.ascontiguousarray(values)
 
 
-def enlarge(values: Floats, factors: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
+def enlarge(values: Array, factors: tuple[int, ...], shape: tuple[int, ...]) -> Array:
     """The inverse of `halve`: each value repeated over its block."""
-    for axis, factor in enumerate(factors):
-        if factor > 1:
-            values = values.repeat(factor, axis)
+    for axis in reversed(range(3)):
+        if values.shape[axis] < shape[axis]:
+            values = values.repeat(factors[axis], axis)
     return np.ascontiguousarray(values[: shape[0], : shape[1], : shape[2]])
 
 
-def fill_gaps(values: Floats, known: Mask) -> Floats:
-    """`values` with unknown pixels set to the mean of the nearest known ones."""
-    if known.all() or not known.any():
-        return np.where(known, values, np.float32(0))
-    sigma = (1.0, 1.0, 1.0)
-    share = halve(known.astype(np.float32), (2, 2, 2))
-    total = blur(halve(np.where(known, values, np.float32(0)), (2, 2, 2)), sigma)
-    coarse = fill_gaps(total / np.maximum(blur(share, sigma), np.float32(1e-6)), share > 0)
-    return np.where(known, values, enlarge(coarse, (2, 2, 2), values.shape))
+def interpolate(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """The smooth inverse of `halve`: linear between the blocks' centres, and on beyond the outermost."""
+    for axis in reversed(range(3)):
+        if values.shape[axis] == shape[axis]:
+            continue
+        lines = np.moveaxis(values, axis, 0)
+        doubled = values.repeat(2, axis)
+        out = np.moveaxis(doubled, axis, 0)
+        if len(lines) > 1:
+            quarter = (lines[1:] - lines[:-1]) * np.float32(0.25)
+            out[1:-1:2] += quarter
+            out[2::2] -= quarter
+            out[0] -= quarter[0]
+            out[-1] += quarter[-1]
+        values = np.moveaxis(out[: shape[axis]], 0, axis)
+    return np.ascontiguousarray(values)
+
+
+def fill_gaps(values: Floats, weight: Floats | Mask) -> Floats:
+    """`values` where `weight` is 1, and a smooth continuation of them where it is 0."""
+    share = weight.astype(np.float32, copy=False)
+    known = np.where(share > 0, values, np.float32(0))
+    if share.min() >= 1 or not share.any() or known.size == 1:
+        return known
+    coarse_share = halve(share, (2, 2, 2))
+    coarse = halve(known * share, (2, 2, 2)) / np.maximum(coarse_share, np.float32(1e-9))
+    guess = interpolate(fill_gaps(coarse, np.minimum(2 * coarse_share, np.float32(1))), values.shape)
+    guess = blur(guess + share * (known - guess), (1.0, 1.0, 1.0))
+    return guess + share * (known - guess)
 
 
 @kernel

@@ -87,7 +87,7 @@ class Layout:
 
     def fit_to_result(self, array: Any, name: str) -> Array:
         """`array` with `result_shape`. One that has the spatial axes alone is repeated over the others."""
-        values = np.asarray(array)
+        values = array if hasattr(array, "dask") else np.asarray(array)
         pairs = list(zip(self.result_axes, self.result_shape, strict=True))
         for axes in ("TCZYX", "TZYX", "ZYX", "YX"):
             shape = tuple(n if axis in axes else 1 for axis, n in pairs)

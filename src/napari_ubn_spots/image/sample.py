@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from ..arrays import Floats
 from .frame import Pixels
 
 SAMPLE_PIXELS = 2**18
@@ -30,6 +31,14 @@ def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int = 64) 
         for count, length, extent in zip(counts, shape, size, strict=True)
     ]
     return [_load(pixels, tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
+
+
+def cut_tiles(array: Floats, size: tuple[int, int, int]) -> Floats:
+    """A ZYX array as a stack of whole tiles of `size`, or of less on an axis that is shorter."""
+    shape = np.minimum(size, array.shape)
+    counts = array.shape // shape
+    whole = array[tuple(map(slice, counts * shape))].reshape(np.stack([counts, shape], 1).ravel())
+    return whole.transpose(0, 2, 4, 1, 3, 5).reshape(-1, *shape)
 
 
 def _load(pixels: Pixels, box: tuple[slice, ...]) -> Pixels:

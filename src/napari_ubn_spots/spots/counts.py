@@ -52,7 +52,10 @@ def summarise_frames(
                 "count_upper": upper,
                 "expected_false": (1 - kept_in.get(index, none)).sum(),
             }
-            | {f"noise_{name}": getattr(chosen.noise, name) for name in ("sd", "level", "gain", "correlation")}
+            | {
+                f"noise_{name}": getattr(chosen.noise, name)
+                for name in ("sd", "level", "gain", "correlation")
+            }
             | {"smoothing": chosen.smoothing, "edge_cost": chosen.edge_cost}
             | {f"spot_width_{axis}": width for axis, width in widths if axis in layout.coordinates}
         )

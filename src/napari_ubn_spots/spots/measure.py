@@ -1,34 +1,144 @@
-"""PROVISIONAL bodies; the signatures hold."""
+"""The spot table: measurements of the raw pixels inside each outline."""
 
+from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
-from ..arrays import Labels
+from ..arrays import Array, Floats, Labels, Mask, Triple
+from ..image.filters import fill_gaps, halve, interpolate, relative_spacing
 from ..image.frame import Frame
-from ..image.layout import Layout
+from ..image.layout import FrameIndex, Layout
+from ..image.noise import noise_sd
 from ..settings import Calibration
+from .grid import grow, relabel
+from .runs import Runs
+from .scene import Coarse, any_in_block
 
 
-def measure_regions(frame: Frame, labels: Labels, calibration: Calibration, level: float) -> pd.DataFrame:
-    """The table of a `FrameResult` for labels 1 to n, with probability 1. `frame` may be a crop."""
-    index = np.arange(1, labels.max() + 1)
-    size = np.bincount(labels.ravel())[1:]
-    z, y, x = np.reshape(ndimage.center_of_mass(labels > 0, labels, index), (-1, 3)).T
-    mean = np.asarray(ndimage.mean(frame.raw, labels, index), float)
-    back = np.full(len(index), frame.noise.level)
-    flag = np.zeros(len(index), bool)
-    return pd.DataFrame(dict(
-        z=z, y=y, x=x, probability=np.ones(len(index)), size=size, size_lower=size * 0.9, size_upper=size * 1.1,
-        physical_size=size * 1.0, mean_intensity=mean, integrated_intensity=mean * size,
-        net_intensity=(mean - back) * size, background=back, contrast=mean - back,
-        contrast_lower=mean - back, contrast_upper=mean - back, saturated=flag, touches_edge=flag))  # fmt: skip
+@dataclass(frozen=True)
+class _Intensity:
+    """For each label from 0, in the image's units."""
+
+    mean: Floats
+    background: Floats
+
+    def columns(self, sizes: Floats) -> dict[str, Floats]:
+        return {
+            "mean_intensity": self.mean,
+            "integrated_intensity": self.mean * sizes,
+            "net_intensity": (self.mean - self.background) * sizes,
+            "background": self.background,
+            "contrast": self.mean - self.background,
+        }
+
+
+def _intensity(
+    raw: Array, usable: Mask, runs: Runs, taken: Mask, steps: Triple, origin: float, unit: float
+) -> _Intensity:
+    """The background is that of the nearest usable pixels clear of `taken`, continued beneath each spot.
+
+    Sums are of `(raw - origin) / unit`, which float32 holds precisely whatever the image's type.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred = np.subtract(raw, origin, dtype=np.result_type(raw.dtype, np.float32), order="C")
+        centred /= unit
+        values = centred.astype(np.float32, copy=False)
+    coarse = Coarse.of(usable, steps)
+    covered = any_in_block(taken, coarse.factors).astype(np.int32)
+    # In a crowd, pixels near a spot count for a little, so that the background is never from far away.
+    weight = (
+        np.where(grow(covered, 1, coarse.steps), (covered == 0) * np.float32(0.02), np.float32(1))
+        * coarse.present
+    )
+    with np.errstate(invalid="ignore"):
+        background = runs.mean(interpolate(fill_gaps(halve(values, coarse.factors), weight), raw.shape))
+    return _Intensity(
+        origin + unit * runs.mean(values),
+        origin + unit * (background if weight.any() else background * np.nan),
+    )
+
+
+def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
+    touching = np.zeros(count + 1, bool)
+    for axis in np.flatnonzero(np.array(labels.shape) > 1):
+        lines, missing = np.moveaxis(labels, axis, 0), ~np.moveaxis(present, axis, 0)
+        touching[lines[[0, -1]]] = True
+        if missing.any():
+            touching[lines[1:][missing[:-1]]] = touching[lines[:-1][missing[1:]]] = True
+    return touching
+
+
+def measure_regions(
+    frame: Frame,
+    labels: Labels,
+    calibration: Calibration,
+    level: float,
+    probability: Floats | None = None,
+    size_variance: Floats | None = None,
+) -> pd.DataFrame:
+    """The table of a `FrameResult` for labels 1 to n. `frame` may be a crop.
+
+    Without a `probability` and `size_variance` for each label, the outlines are taken as certain.
+    """
+    labels = np.ascontiguousarray(labels, np.int32)
+    count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
+    runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
+    intensity = _intensity(
+        frame.raw, frame.weight > 0, runs, np.take(real > 0.5, labels), frame.steps, noise.level, noise.sd
+    )
+    size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
+    size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))
+    # The background comes from a band round the outline, of about this many pixels.
+    band = 8 * size ** (2 / 3 if len(labels) > 1 else 1 / 2)
+    spot_sd, background_sd = (noise_sd(signal, noise) for signal in (intensity.mean, intensity.background))
+    from_noise = np.hypot(spot_sd / np.sqrt(size), background_sd / np.sqrt(band)) * frame.independent_sd
+    contrast_sd = np.hypot(from_noise, 0.5 * contrast * size_sd / size)
+    saturated = np.zeros(count + 1, bool)
+    if calibration.saturation is not None:
+        saturated[labels[frame.raw >= calibration.saturation]] = True
+    columns = dict(zip("zyx", runs.centres(), strict=True)) | {
+        "probability": real,
+        "size": runs.sizes.astype(int),
+        "size_lower": np.maximum(runs.sizes - normal * size_sd, 0),
+        "size_upper": runs.sizes + normal * size_sd,
+        "physical_size": runs.sizes * np.prod(frame.spacing[0 if len(labels) > 1 else 1 :]),
+        **intensity.columns(runs.sizes),
+        "contrast_lower": contrast - normal * contrast_sd,
+        "contrast_upper": contrast + normal * contrast_sd,
+        "saturated": saturated,
+        "touches_edge": _beside_missing_data(labels, frame.present, count),
+    }
+    return pd.DataFrame({name: values[1:] for name, values in columns.items()})
 
 
 def measure_other(
     table: pd.DataFrame, labels: Labels, candidates: Labels, layout: Layout, image: Any, name: str
 ) -> pd.DataFrame:
-    mean = ndimage.mean(layout.fit_to_result(image, name), labels, table["label"].to_numpy())
-    return table.assign(**{f"{name}_mean_intensity": mean})
+    """`table` with the intensities of `image` inside its rows' `labels`, in columns that start with `name`.
+
+    No pixel of `candidates` counts as background.
+    """
+    other = layout.fit_to_result(image, name)
+    if other.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its type is {other.dtype}")
+    empty = _Intensity(np.full(len(table), np.nan), np.full(len(table), np.nan))
+    frames = table.reindex(columns=["t", "c"], fill_value=0)
+    for key, rows in frames.groupby(["t", "c"]).indices.items():
+        index = FrameIndex(*map(int, np.ravel(np.array(key))))
+        raw, spots = np.asarray(layout.view(other, index)), np.ascontiguousarray(layout.view(labels, index))
+        wanted = table["label"].to_numpy()[rows]
+        kept = np.zeros(max(spots.max(), wanted.max()) + 1, bool)
+        kept[wanted] = True
+        finite = np.isfinite(raw)
+        origin = float(raw[np.unravel_index(finite.argmax(), raw.shape)])
+        runs, steps = Runs(relabel(spots, kept), len(rows)), relative_spacing(raw.shape, layout.spacing)
+        found, place = (
+            _intensity(raw, finite, runs, np.asarray(layout.view(candidates, index)) > 0, steps, origin, 1.0),
+            np.cumsum(kept)[wanted],
+        )
+        empty.mean[rows], empty.background[rows] = found.mean[place], found.background[place]
+    columns = empty.columns(table["size"].to_numpy(float))
+    return table.assign(**{f"{name}_{column}": values for column, values in columns.items()})

@@ -1,0 +1,81 @@
+"""A frame as the spot stages see it: spots bright, illumination flattened, and smoothed for finding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import float32, uint64
+
+from ..arrays import Floats, Mask, Triple
+from ..image.filters import blur, halve, in_pixels, interpolate
+from ..image.frame import Frame
+from ..parallel import each_pixel, kernel
+from .trend import illumination
+
+_FINE, _BROAD_PLANE, _BROAD_VOLUME = 0.6, 2.2, 1.5  # pixels
+
+
+@dataclass(frozen=True)
+class Coarse:
+    """A grid of half the resolution on the finest axes, where all but the final outline is decided."""
+
+    factors: tuple[int, ...]
+    steps: Triple
+    present: Mask
+
+    @staticmethod
+    def of(present: Mask, steps: Triple) -> "Coarse":
+        z, y, x = (2 if step < 1.5 else 1 for step in steps)
+        coarse_steps = steps[0] * z / 2, steps[1] * y / 2, steps[2] * x / 2
+        return Coarse((z, y, x), coarse_steps, ~any_in_block(~present, (z, y, x)))
+
+
+def any_in_block(mask: Mask, factors: tuple[int, ...]) -> Mask:
+    if not mask.any():
+        return mask[:: factors[0], :: factors[1], :: factors[2]].copy()
+    return halve(mask.astype(np.float32), factors) > 0
+
+
+@dataclass(frozen=True)
+class Scene:
+    frame: Frame
+    sign: int
+    """1 for bright spots and -1 for dark ones. The other arrays are multiplied by it."""
+    coarse: Coarse
+    trend: Floats
+    """On the coarse grid."""
+    fit: Floats
+    """The field's median without the trend, on the coarse grid."""
+    values: Floats
+    """The frame's values without the trend."""
+    guide: Floats
+    """`values` blurred, with the sharp detail that the field found put back."""
+
+
+@kernel
+def _add_detail(start: int, stop: int, guide: Floats, fine: Floats, broad: Floats, variance: float) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        detail = fine[i] - broad[i]
+        guide[i] += detail - detail * float32(variance) / (detail * detail + float32(variance))
+
+
+def build_scene(frame: Frame, median: Floats, variance: float, sign: int) -> Scene:
+    """`median` is the field's, and `variance` that of its values far from any edge.
+
+    The field alone is no guide: it flattens a faint object whose outline costs more than it explains.
+    """
+    coarse = Coarse.of(frame.present, frame.steps)
+    fit = halve(median, coarse.factors)
+    trend = illumination(
+        blur(fit, in_pixels(0.7, coarse.steps)), coarse.present, coarse.steps, frame.independent_sd
+    )
+    full_trend = interpolate(trend, median.shape)
+    values, median = (
+        full_trend - array if sign < 0 else array - full_trend for array in (frame.values, median)
+    )
+    del full_trend
+    broad = in_pixels(_BROAD_VOLUME if len(values) > 1 else _BROAD_PLANE, frame.steps)
+    guide = blur(values, broad)
+    each_pixel(
+        _add_detail, (guide, blur(median, in_pixels(_FINE, frame.steps)), blur(median, broad)), 2 * variance
+    )
+    return Scene(frame, sign, coarse, sign * trend, sign * (fit - trend), values, guide)
