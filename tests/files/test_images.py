@@ -1,5 +1,6 @@
 import pickle
 
+import cloudpickle
 import imagecodecs
 import ngff_zarr
 import numpy as np
@@ -143,6 +144,22 @@ def test_ome_zarr(tmp_path, version):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(file.data)), data)
 
 
+def test_pyramids_and_containers_of_several_images(tmp_path):
+    data = counts(256, 256)
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        writer.write(data, subifds=1, tile=(32, 32))
+        writer.write(data[::2, ::2], subfiletype=1, tile=(32, 32))
+    file = read_image(tmp_path / "a.ome.tif")
+    np.testing.assert_array_equal(file.levels, [data[::2, ::2]])
+    zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes={"bioformats2raw.layout": 3})
+    for series in range(2):
+        pyramid = ngff_zarr.to_multiscales(data + series, [2], ngff_zarr.Methods.ITKWASM_BIN_SHRINK)
+        ngff_zarr.to_ome_zarr(tmp_path / "a.zarr" / str(series), pyramid, version="0.4")
+    file = read_image(tmp_path / "a.zarr", 1)
+    assert (file.series_count, [level.shape for level in file.levels]) == (2, [(128, 128)])
+    np.testing.assert_array_equal(file.data, data + 1)
+
+
 def test_a_pickled_zarr_is_not_opened(tmp_path):
     zarr.create_array(tmp_path / "a.zarr", shape=(9, 9), dtype="u2", zarr_format=2, filters=[Pickle()])
     with pytest.raises(ValueError, match="pickled"):
@@ -159,7 +176,7 @@ def test_czi(tmp_path):
     file = read_image(tmp_path / "a.czi")
     assert (file.axes, file.unit) == ("ZYX", "µm")
     assert file.spacing == pytest.approx((0.4, 0.1, 0.1))
-    np.testing.assert_array_equal(file.data, data)
+    np.testing.assert_array_equal(pickle.loads(cloudpickle.dumps(file.data)), data)
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.docx", "a.ozx"])

@@ -1,6 +1,7 @@
 """Fitting an image in overlapping chunks, into an OME-Zarr."""
 
 import math
+import shutil
 import weakref
 from dataclasses import dataclass, replace
 from itertools import product
@@ -24,10 +25,18 @@ from ..result import SpotResult
 from ..settings import Settings
 from .engine import run_tasks
 from .joining import join
-from .memory import plan_memory
+from .memory import memory_budget, plan_memory
+from .staging import stage
 from .tile_tasks import Findings, Job, Tile
 from .tiling import plan_tiles
-from .workspace import refuse_without_room, scratch_folder, start_or_resume, unfinished_folder, working_in
+from .workspace import (
+    once,
+    refuse_without_room,
+    scratch_folder,
+    start_or_resume,
+    unfinished_folder,
+    working_in,
+)
 
 
 @dataclass(frozen=True)
@@ -89,9 +98,9 @@ class _ChunkedFit:
         memory: int | None,
         mask: Any,
     ) -> None:
-        self.layout, self.settings, self.origin = layout, settings, origin
-        self.read = frame_reader(image, layout, mask)
-        pixels, self.workers = plan_memory(math.prod(layout.frame_shape), memory)
+        self.image, self.layout, self.settings, self.origin = image, layout, settings, origin
+        self.read, self.memory = frame_reader(image, layout, mask), memory_budget(memory)
+        pixels, self.workers = plan_memory(math.prod(layout.frame_shape), self.memory)
         self.tiling = plan_tiles(layout, pixels, chunks)
 
     def write(self, output: Path, inputs: dict[str, Any], progress: Progress) -> None:
@@ -122,11 +131,15 @@ class _ChunkedFit:
             for left in list((folder / "result").rglob("*.partial")):  # by a worker that was killed
                 left.unlink()
             progress.step(1, "Done")
+            (folder / "plan.txt").unlink()  # what is left after the move is nothing to resume from
             move_folder(folder / "result", output, aside=folder / "old")
 
     def _prepare(self, folder: Path, inputs: tuple[str, ...], progress: Progress) -> Job:
         layout, tile, steps = self.layout, self.tiling.tile, level_steps(self.layout)
-        calibrations = calibrate(self.read, layout, self.settings, progress)
+        key = self.origin.batch_key
+        start_or_resume(folder, key and f"{key} {self.tiling} {self.origin}")
+        read = stage(self.image, self.read, layout, self.tiling, folder, self.memory, progress.part(0, 0.7))
+        calibrations = calibrate(read, layout, self.settings, progress.part(0.7, 1))
         manifest = Manifest(
             settings=self.settings,
             layout=layout,
@@ -135,16 +148,16 @@ class _ChunkedFit:
             **vars(self.origin),
         )
         signal = np.result_type(*{restore(np.zeros(1), one.noise).dtype for one in calibrations.values()})
-
-        def create() -> None:
-            create_images(LocalStore(folder / "result"), manifest, steps, signal, tile)
-            create_pyramid(zarr.create_group(folder / "final"), np.int32, layout, steps[:1], tile)
-
-        plan = f"{self.tiling}\n{manifest.model_dump_json()}" if self.origin.batch_key else None
-        start_or_resume(folder, plan, create)
+        with once(folder / "created") as is_new:
+            if is_new:
+                shutil.rmtree(folder / "result", ignore_errors=True)
+                create_images(LocalStore(folder / "result"), manifest, steps, signal, tile)
+                create_pyramid(
+                    zarr.create_group(folder / "final", overwrite=True), np.int32, layout, steps[:1], tile
+                )
         images = open_images(zarr.open_group(folder / "result", mode="r+"), layout, steps)
         final = open_pyramid(zarr.open_group(folder / "final", mode="r+"), layout, steps[:1])
-        return Job(self.read, layout, calibrations, self.settings, self.tiling, folder, images, final)
+        return Job(read, layout, calibrations, self.settings, self.tiling, folder, images, final)
 
     def _fit_tiles(self, job: Job, tiles: list[Tile], progress: Progress) -> list[Findings]:
         found = {

@@ -53,7 +53,7 @@ def run_tasks(
         if (client := active_client()) is not None:
             _on_cluster(client, function, items, progress, collect)
         else:
-            _on_threads(min(workers or cores(), len(items)), function, items, progress, collect)
+            _on_threads(min(workers or cores(), cores(), len(items)), function, items, progress, collect)
     return [outcomes[position] for position in range(len(items))]
 
 

@@ -19,6 +19,7 @@ from ..files.stored import refuse_absurd
 from ..image.layout import Layout, read_layout
 from ..progress import Cancelled, Progress
 from ..result import SpotResult
+from ..review.preview import LIMITS, fit_settings
 from ..settings import Settings
 from .chunked import Origin, detect_in_chunks
 from .inputs import Input, as_text, fingerprint, read_cells
@@ -48,7 +49,11 @@ class Item:
 
     @property
     def pixels_to_fit(self) -> int:
-        return math.prod(self.layout.result_shape) if self.layout and self.state in ("new", "outdated") else 0
+        return (
+            math.prod(self.layout.result_shape)
+            if self.layout and self.state not in ("done", "reviewed")
+            else 0
+        )
 
 
 @dataclass(frozen=True)
@@ -95,18 +100,19 @@ class Batch:
                     )
                 paths = (*file.files, *(source.masks or ()))
                 prints |= {path: fingerprint(path) for path in paths if path not in prints}
-                facts = (
-                    version("napari-ubn-spots"),
-                    self.settings,
-                    self.unit,
-                    series,
-                    *map(prints.get, paths),
-                )
-                key = hashlib.sha256(repr(facts).encode()).hexdigest()
+                key = self._key(series, [prints[path] for path in paths])
                 items.append(replace(item, layout=layout, key=key, state=self.outputs.state(item.name, key)))
             except Exception as error:
                 items.append(replace(item, problem=_problem(error)))
         return items
+
+    def _key(self, series: int, fingerprints: list[str]) -> str:
+        fit = version("napari-ubn-spots"), fit_settings(self.settings), self.unit, series, fingerprints
+        return f"{hashlib.sha256(repr(fit).encode()).hexdigest()} {self._limits}"
+
+    @property
+    def _limits(self) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in LIMITS}
 
     def process(self, item: Item, progress: Progress, whole: bool = False) -> Report:
         """Fit an image unless that is done. With `whole`, it is known to fit in memory."""
@@ -119,6 +125,8 @@ class Batch:
             if state in ("done", "reviewed"):
                 lazy = None if draw or item.source.masks else True
                 result = load_result(self.outputs.saved(item.name)[0], lazy)
+            elif state == "reselect":
+                result = self._reselect(item, progress)
             else:
                 result = self._fit(item, file, progress, whole)
             self.outputs.record(item.name, item.key)
@@ -161,6 +169,13 @@ class Batch:
         )
         shutil.rmtree(unfinished_folder(folder), ignore_errors=True)
         return result
+
+    def _reselect(self, item: Item, progress: Progress) -> SpotResult:
+        path = self.outputs.saved(item.name)[0]
+        result = load_result(path).select(**self._limits)
+        self.outputs.forget(item.name)
+        save_result(result, path, progress, batch_key=item.key)
+        return load_result(path) if result.is_lazy else result
 
     def _make_way(self, item: Item) -> None:
         self.outputs.state(item.name, item.key)  # raises if a review was saved in the meantime

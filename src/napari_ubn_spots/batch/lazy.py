@@ -105,6 +105,9 @@ class LazyFrame:
     def dtype(self) -> np.dtype[Any]:
         return self[:1, :1, :1].dtype
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __getitem__(self, box: tuple[slice, ...]) -> Array:
         return self.image.read(self.index, box)
 

@@ -32,6 +32,11 @@ def free_memory() -> int:
     return int(min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss))
 
 
+def memory_budget(memory: int | None) -> int:
+    """The bytes that fits may use: `memory`, or else most of what is free."""
+    return int(0.7 * free_memory()) if memory is None else memory
+
+
 def memory_need(layout: Layout, threads: int | None = None) -> int:
     """The peak bytes of fitting an image whole."""
     frame, frames = math.prod(layout.frame_shape), layout.length("T") * layout.length("C")
@@ -44,21 +49,20 @@ def has_room(need: int, on_disk: bool, memory: int | None = None) -> bool:
     """Whether `need` bytes fit in `memory`, or else well within what is free."""
     if memory is not None:
         return need <= memory
-    return need <= _SURELY_FREE or (need <= 0.7 * free_memory() and not (on_disk and need > _MOST_LOADED))
+    return need <= _SURELY_FREE or (need <= memory_budget(None) and not (on_disk and need > _MOST_LOADED))
 
 
 def task_memory(memory: int | None) -> int:
     """The bytes that one task may take when every core, here or on the cluster, has one."""
     if (client := active_client()) is None:
-        return int(min((memory or 0.7 * free_memory()) / cores(), _MOST_LOADED))
+        return int(min(memory_budget(memory) / cores(), _MOST_LOADED))
     workers = client.scheduler_info()["workers"].values()
     shares = [0.5 * one["memory_limit"] / one["nthreads"] for one in workers if one["memory_limit"]]
     return int(min(min(shares, default=WINDOW_PIXELS * FIT_BYTES), memory or _MOST_LOADED))
 
 
-def plan_memory(frame_pixels: int, memory: int | None) -> tuple[int, int]:
+def plan_memory(frame_pixels: int, budget: int) -> tuple[int, int]:
     """The pixels in a window, and how many windows to fit at once. Short memory first costs workers."""
-    budget = int(0.7 * free_memory()) if memory is None else memory
     pixels = min(WINDOW_PIXELS, frame_pixels, budget // FIT_BYTES)
     if pixels < min(frame_pixels, _SMALLEST_WINDOW):
         raise MemoryError(

@@ -16,12 +16,15 @@ from ..files.results import FOLDER_SUFFIX, SUFFIX, read_manifest
 OVERVIEWS = ("spots.csv", "summary.csv", "cells.csv", "index.html")
 """The files that cover the whole batch."""
 _OWNED = (*OVERVIEWS, "results", "overlays")
-State = Literal["new", "outdated", "done", "reviewed"]
+State = Literal["new", "outdated", "reselect", "done", "reviewed"]
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """`name` is always an image's name in the batch, and `key` a hash of all that its result depends on."""
+    """`name` is always an image's name in the batch.
+
+    `key` is a hash of all that its fit depends on, and then, after a space, its threshold and size limits.
+    """
 
     folder: Path
 
@@ -55,7 +58,10 @@ class Outputs:
             return "new"
         reviewed = [path for path, made_from in keys.items() if made_from is None]
         if not reviewed:
-            return "done" if set(keys.values()) == {key} else "outdated"
+            latest = str(next(iter(keys.values())))
+            return (
+                "done" if latest == key else "reselect" if latest.split()[0] == key.split()[0] else "outdated"
+            )
         record = self._record(name)
         if not record.is_file() or record.read_text() != key:
             raise FileExistsError(
@@ -73,9 +79,15 @@ class Outputs:
     def _record(self, name: str) -> Path:
         return self._records / f"{name}.key"
 
+    def forget(self, name: str) -> None:
+        """Remove what describes a result that is about to change."""
+        self._record(name).unlink(missing_ok=True)
+        self.overlay(name).unlink(missing_ok=True)
+
     def clear(self, name: str) -> None:
         """Make way for a new result."""
-        for path in (self._record(name), self.overlay(name), *self.saved(name)):
+        self.forget(name)
+        for path in self.saved(name):
             if path.is_dir():
                 with_partial = path.rename(path.with_name(f"{PARTIAL}{path.name}"))  # never half a result
                 shutil.rmtree(with_partial)

@@ -18,6 +18,7 @@ from ..result import FrameResult
 from ..settings import Calibration, Settings
 from .seams import SAME_SPOT, Sighting
 from .tiling import Tiling, bounds_of, box_of, common
+from .workspace import check_reachable
 
 _RIM = 3  # pixels; a neighbour may see a spot this near to a seam as touching its own tile
 _LARGEST_REFIT = 288**3  # pixels: the widest region with its surroundings
@@ -98,8 +99,7 @@ class Job:
 
     def fit_tile(self, tile: Tile, progress: Progress) -> Findings:
         """Write a tile's images, and find the spots that touch it."""
-        if not self.folder.is_dir():
-            raise FileNotFoundError(f"a worker cannot see {self.folder}: choose an output that all can reach")
+        check_reachable(self.folder)
         window = self.tiling.around(tile.core)
         found, place = self._fit(tile.index, window, progress), self._place(tile.index, tile.core)
         for name, values in found.images.items():
@@ -122,7 +122,7 @@ class Job:
         """The spots that some pieces belong to, in a window that grows until it holds them whole."""
         index, pieces = spot
         corners = np.array([piece.bounds for piece in pieces])
-        wanted, limit = _hull(corners), max(_LARGEST_REFIT, self.tiling.window_pixels)
+        wanted, limit = _hull(corners), max(_LARGEST_REFIT, self.tiling.window.prod())
         window = self.tiling.around(wanted, _surroundings(wanted) + np.minimum(self.tiling.halo, 12))
         if np.diff(window, axis=0).prod() > limit:  # a network, say: it stays in the tiles' pieces
             return None

@@ -26,8 +26,9 @@ class Tiling:
         return [bounds_of(box) for box in boxes(self.frame, self.tile)]
 
     @property
-    def window_pixels(self) -> int:
-        return int(np.minimum(self.frame, np.add(self.tile, 2 * np.array(self.halo))).prod())
+    def window(self) -> Array:
+        """The shape of the largest window."""
+        return np.asarray(np.minimum(self.frame, np.add(self.tile, 2 * np.array(self.halo))))
 
     def around(self, bounds: Array, reach: Array | None = None) -> Array:
         """`bounds` with the halo, or with `reach` on each side, as far as the frame goes."""

@@ -51,18 +51,30 @@ def working_in(folder: Path, keep: bool) -> Iterator[None]:
             Path(lock.lock_file).unlink()
 
 
-def start_or_resume(folder: Path, plan: str | None, create: Callable[[], None]) -> None:
-    """Keep what `folder` holds if it was made to the same `plan`, or else empty it and `create` anew."""
-    record = folder / "plan.json"
+def start_or_resume(folder: Path, plan: str | None) -> None:
+    """Keep what `folder` holds if it was made to the same `plan`, or else empty it."""
+    record = folder / "plan.txt"
     if plan is not None and record.is_file() and record.read_text("utf-8") == plan:
         return
     record.unlink(missing_ok=True)
     if folder.exists():
         shutil.rmtree(folder)
     (folder / "tiles").mkdir(parents=True)
-    create()
     with replacing(record) as partial:
         partial.write_text(plan or "", "utf-8")
+
+
+@contextmanager
+def once(marker: Path) -> Iterator[bool]:
+    """Whether a step is still to be done. Its success is noted in the file `marker`."""
+    yield not marker.exists()
+    marker.touch()
+
+
+def check_reachable(folder: Path) -> None:
+    """A worker on another machine would otherwise write to a disk of its own."""
+    if not folder.is_dir():
+        raise FileNotFoundError(f"a worker cannot see {folder}: choose an output that all can reach")
 
 
 def scratch_folder() -> tuple[Path, Callable[[], None]]:

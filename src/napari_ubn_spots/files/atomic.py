@@ -17,6 +17,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise OSError(f"cannot write {path}: it is a device or a pipe, not a file")
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=target.parent, ignore_cleanup_errors=True) as folder:
         partial = Path(folder, target.name)
         yield partial

@@ -8,7 +8,7 @@ from typing import Any
 from ..settings import Settings
 from .stored import MICROMETRES, Stored, short_unit
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
 VENDOR_SUFFIXES = (".czi", ".nd2", ".lif")
 FILE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".ozx", *VENDOR_SUFFIXES)
 """The files that `read_image` opens. It also opens zarr folders, whatever their name."""
@@ -34,6 +34,8 @@ class ImageFile:
     """The pixel sizes that the file states, by axis."""
     files: tuple[Path, ...]
     """Where the pixels are. An OME-TIFF may spread them over several files."""
+    levels: tuple[Any, ...]
+    """The coarser levels of a pyramid, for viewing."""
 
     def complete(self, settings: Settings | None = None) -> Settings:
         """`settings`, with the file's axes and pixel size wherever it leaves them open."""
@@ -74,6 +76,7 @@ def read_image(path: str | Path, series: int = 0) -> ImageFile:
         note="; ".join(notes),
         series_count=stored.series_count,
         steps=steps,
+        levels=stored.levels,
         files=stored.files or (path.resolve(),),
     )
 

@@ -44,17 +44,18 @@ def read_zarr(path: Path, series: int) -> Stored:
             "it holds no image at its top. Name one of the images in it, such as plate.zarr/A/1/0"
         )
     # ngff-zarr's own arrays cannot be sent to other processes, so it reads only the metadata.
-    pixels: Any = node[ome_attributes(node)["multiscales"][0]["datasets"][0]["path"]]
-    check_array(pixels)
+    arrays = [node[level["path"]] for level in ome_attributes(node)["multiscales"][0]["datasets"]]
+    for array in arrays:
+        check_array(array)
+    data, *levels = map(da.from_zarr, arrays)
 
     import ngff_zarr
 
     image = ngff_zarr.from_ome_zarr(path.resolve()).images[0]
     units = image.axes_units or {}
     steps = {axis.upper(): (image.scale.get(axis), units.get(axis)) for axis in "zyx"}
-    return Stored(
-        da.from_zarr(pixels), _letters(image.dims), dict(steps), tuple(image.channel_names or ()), count
-    )
+    names = tuple(image.channel_names or ())
+    return Stored(data, _letters(image.dims), dict(steps), names, count, levels=tuple(levels))
 
 
 def _letters(names: Any) -> str:

@@ -34,6 +34,7 @@ class Stored:
     series_count: int = 1
     files: tuple[Path, ...] = ()
     """The files that hold the pixels, if the one that was opened may not."""
+    levels: tuple[Any, ...] = ()
 
 
 def short_unit(unit: str | None) -> str | None:

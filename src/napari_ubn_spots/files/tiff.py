@@ -29,6 +29,7 @@ class _Pixels:
     path: Path
     modified: int
     series: int
+    level: int
     as_stack: bool
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -55,7 +56,7 @@ class _Pixels:
 @lru_cache(maxsize=8)
 def _decoder(pixels: _Pixels) -> Any:
     with _open(pixels.path, pixels.as_stack) as file:
-        return zarr.open_array(_images(file)[pixels.series].aszarr(level=0), mode="r")
+        return zarr.open_array(_images(file)[pixels.series].aszarr(level=pixels.level), mode="r")
 
 
 def _open(path: Path, as_stack: bool) -> tifffile.TiffFile:
@@ -79,26 +80,26 @@ def read_tiff(path: Path, series: int, as_stack: bool = False) -> Stored:
         page, axes = image.keyframe, image.axes
         if "C" not in axes and (page.photometric < tifffile.PHOTOMETRIC.RGB or page.samplesperpixel > 4):
             axes = axes.replace("S", "C")
-        raw = image.dataoffset is not None and not image.is_multifile and image.transform is None
-        block = (image.dataoffset, file.byteorder) if raw and image.dataoffset else None
-        pixels = _Pixels(
-            path.resolve(), path.stat().st_mtime_ns, series, as_stack, image.shape, image.dtype, block
-        )
+        data, *levels = (_lazy(file, series, level, as_stack) for level in range(len(image.levels)))
         steps, names = _ome_metadata(file, series) if file.is_ome else (_tag_steps(file, page), ())
         spread = image.kind in ("ome", "mmstack")
         files = (
             dict.fromkeys(one.parent.filehandle.path for one in image if one is not None) if spread else {}
         )
-        return Stored(_lazy(pixels, image), axes, steps, names, len(images), tuple(map(Path, files)))
+        return Stored(data, axes, steps, names, len(images), tuple(map(Path, files)), tuple(levels))
 
 
-def _lazy(pixels: _Pixels, image: tifffile.TiffPageSeries) -> Any:
-    """Chunks of whole strips or tiles of one plane, or of a few planes where those are small."""
+def _lazy(file: tifffile.TiffFile, series: int, level: int, as_stack: bool) -> Any:
+    """Chunks of whole strips or tiles of one plane, or of all planes of a small stack."""
+    path, image = Path(file.filehandle.path), _images(file)[series].levels[level]
+    raw = not image.is_multifile and image.transform is None
+    block = (image.dataoffset, file.byteorder) if raw and image.dataoffset else None
+    pixels = _Pixels(path, path.stat().st_mtime_ns, series, level, as_stack, image.shape, image.dtype, block)
     page = image.keyframe
     height, width = (
         (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
     )
-    if pixels.block is not None:
+    if block is not None:
         height = width = 1
     sizes = {"Y": height * math.ceil(1024 / height), "X": width * math.ceil(1024 / width), "S": -1}
     chunks = [sizes.get(axis, 1) for axis in image.axes]
