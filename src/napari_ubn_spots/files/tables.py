@@ -28,10 +28,12 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
             f"{path} is not text in the encoding {options['encoding'].removesuffix('-sig')}. "
             "Save it as CSV UTF-8."
         ) from error
+    except LookupError as error:  # an encoding that does not exist
+        raise ValueError(f"cannot read {path}: {error}") from error
     except (pd.errors.ParserWarning, pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         raise ValueError(
             f"{path} is not a table whose first row names each column ({error}). "
-            "Is it empty, or is there a title above the names?"
+            "Is it empty, or is there a title or a blank line above the names?"
         ) from error
     return table
 

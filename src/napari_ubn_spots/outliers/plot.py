@@ -1,0 +1,86 @@
+"""The picture of a fit, for the widget and the command line."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from ..arrays import Floats
+from ..files.atomic import replacing
+from .result import OutlierFit
+
+PROBABILITY_COLORS = ("#2fa8d9", "#f2d23c", "#f2552c")
+"""From a point on the line to an outlier. They differ for colour-blind eyes, on dark and on light."""
+LINE_COLOR = "#8f7df5"
+
+
+def plotted_points(fit: OutlierFit) -> Floats:
+    """Shape (rows, 2): the first predictor, and the response with any other predictor moved to its median."""
+    data = fit.data
+    slopes = fit.summary["mean"].to_numpy()[2:-1]
+    x = np.where(data.used[:, None], data.x, np.nan)
+    return np.column_stack([x[:, 0], data.y - (x - np.nanmedian(x, axis=0))[:, 1:] @ slopes])
+
+
+def line_grid(fit: OutlierFit, rows: int = 60) -> Floats:
+    """Rows that span the first predictor where points follow the line, with any others at their median."""
+    grid = np.tile(np.median(fit.data.x[fit.data.used], axis=0), (rows, 1))
+    following = fit.outlier_probability <= np.maximum(0.5, np.nanmedian(fit.outlier_probability))
+    grid[:, 0] = np.linspace(fit.data.x[following, 0].min(), fit.data.x[following, 0].max(), rows)
+    return grid
+
+
+def draw_fit(axes: Axes, fit: OutlierFit) -> None:
+    """Draw the points in the colour of their outlier probability, the line and its two bands."""
+    data, grid, percent = fit.data, line_grid(fit), f"{100 * fit.settings.level:g}%"
+    credible, predictive = fit.credible_band(grid), fit.predictive_band(grid)
+    for band, alpha, label in ((predictive, 0.2, "new points"), (credible, 0.5, "line")):
+        axes.fill_between(
+            grid[:, 0],
+            band.lower,
+            band.upper,
+            color=LINE_COLOR,
+            alpha=alpha,
+            lw=0,
+            label=f"{label}, {percent}",
+        )
+    axes.plot(grid[:, 0], credible.mean, color=LINE_COLOR, lw=1.2, zorder=3)
+    if fit.second_line is not None:
+        intercept, *slopes = fit.second_line.coefficients
+        axes.plot(grid[:, 0], intercept + grid @ slopes, color="gray", ls="--", lw=1, label="second line")
+    x, y = plotted_points(fit)[data.used].T
+    axes.scatter(
+        x,
+        y,
+        c=fit.outlier_probability[data.used],
+        cmap=LinearSegmentedColormap.from_list("outliers", PROBABILITY_COLORS),
+        vmin=0,
+        vmax=1,
+        s=float(np.clip(3000 / data.used.sum(), 1, 14)),
+        linewidths=0,
+        rasterized=len(data.y) > 5000,
+    )
+    adjusted = "\n(other predictors at their median)" if len(data.x_names) > 1 else ""
+    axes.set_xlabel(data.x_names[0], parse_math=False)
+    axes.set_ylabel(data.y_name + adjusted, parse_math=False)
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3,
+        frameon=False,
+        borderpad=0,
+        handlelength=1,
+        columnspacing=1,
+    )
+
+
+def save_plot(fit: OutlierFit, path: Path) -> None:
+    """Write the picture in the format that the suffix names."""
+    figure = Figure((6.4, 4.4), layout="constrained")
+    axes = figure.add_subplot()
+    draw_fit(axes, fit)
+    figure.colorbar(axes.collections[-1], label="outlier probability")
+    with replacing(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:] or "png", dpi=200)

@@ -1,0 +1,176 @@
+"""The Outlier regression dock."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import Container, Widget
+from napari.layers import Points
+from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
+
+from ...arrays import Array
+from ...outliers.result import OutlierFit
+from ...outliers.settings import OutlierSettings
+from ...progress import Progress
+from ..controls import Rows, folded, stack
+from ..form import SettingsForm
+from ..running import Note, RunBar
+from . import marks
+from .choice import ColumnChoice
+from .columns import Snapshot, layer_table
+from .view import FitView
+
+_LAYER_EVENTS = ("data", "features", "name", "units", "axis_labels")
+
+
+class OutlierWidget(Container[Widget]):
+    """Fits a line through the active Points layer, and colours each point by its outlier probability."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(labels=False)
+        # napari's proxy would make layers fail `is`.
+        self.dock = OutlierDock(getattr(napari_viewer, "__wrapped__", napari_viewer))
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().addWidget(self.dock)
+
+
+@dataclass
+class _Run:
+    """A finished fit, and where the points of its layer are in it."""
+
+    snapshot: Snapshot
+    fit: OutlierFit
+    rows: Array
+
+
+class OutlierDock(QScrollArea):
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.layer: Any = None
+        self._runs: dict[Any, _Run] = {}
+        self._shown: _Run | None = None
+        self.layer_name, self.choice, self.verdict = Note(), ColumnChoice(), Note()
+        self.form, self.run_bar = SettingsForm(OutlierSettings, self), RunBar(self._run)
+        self.view = FitView(viewer, self.run_bar)
+        self._edited = QTimer(self)  # napari announces an edit before its data and features agree again
+        self._edited.setSingleShot(True)
+        self._lay_out()
+        self._edited.timeout.connect(self._refresh)
+        self.choice.changed.connect(self._check_choice)
+        self.view.picked.connect(self._select_in_viewer)
+        viewer.layers.selection.events.active.connect(self._follow_selection)
+        viewer.layers.events.removed.connect(self._forget)
+        viewer.dims.events.order.connect(self._on_edit)
+        viewer.dims.events.ndisplay.connect(self._on_edit)
+        self._follow_selection()
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, 700)
+
+    @property
+    def fit(self) -> OutlierFit | None:
+        """The active layer's last fit."""
+        return self._runs[self.layer].fit if self.layer in self._runs else None
+
+    def _lay_out(self) -> None:
+        page = QWidget()
+        self.choice.rows.insertRow(0, "Points", self.layer_name)
+        self.choice.rows.addRow("Engine", self.form["engine"].native)
+        more = folded(
+            "More settings", Rows(*(self.form[name] for name in self.form.controls if name != "engine"))
+        )
+        layout = stack(page, self.choice, more, self.run_bar, self.verdict)
+        layout.setContentsMargins(6, 2, 6, 2)
+        layout.addWidget(self.view, 100)
+        layout.addStretch(1)
+        self.setWidget(page)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(380)
+
+    def _follow_selection(self, _event: object = None) -> None:
+        if self.layer is not None:
+            self.layer.events.disconnect(self)
+            self.layer.selected_data.events.items_changed.disconnect(self._mark_selection)
+        active = self._viewer.layers.selection.active
+        self.layer = active if isinstance(active, Points) else None
+        if self.layer is not None:
+            for name in _LAYER_EVENTS:
+                getattr(self.layer.events, name).connect(self._on_edit)
+            self.layer.selected_data.events.items_changed.connect(self._mark_selection)
+        self._refresh()
+
+    def _forget(self, event: Any) -> None:
+        self._runs.pop(event.value, None)
+
+    def _on_edit(self, _event: object) -> None:
+        self._edited.start(30)
+
+    def _refresh(self) -> None:
+        self.layer_name.say("none selected" if self.layer is None else self.layer.name)
+        self._offer_columns()
+        run = self._runs.get(self.layer)
+        if run is not None:
+            if run is not self._shown:
+                self.view.show_fit(run.fit, self.layer.name)
+            run.rows = run.snapshot.rows_of(self.layer)
+            # A new point would inherit a selected point's probability, and a moved one would keep its own.
+            if marks.own_feature(self.layer):
+                marks.write_probabilities(self.layer, run.snapshot, run.fit)
+            self._mark_selection()
+        self._shown = run
+        self.view.setVisible(run is not None)
+        self.verdict.say("" if run is None else _describe(run))
+
+    def _offer_columns(self) -> None:
+        dims, ndim = self._viewer.dims, getattr(self.layer, "ndim", 0)
+        own_axes = [axis - dims.ndim for axis in dims.order if axis >= dims.ndim - ndim]
+        self.choice.offer(self.layer, own_axes[-dims.ndisplay :])
+        self._check_choice()
+
+    def _check_choice(self) -> None:
+        if self.layer is None:
+            self.run_bar.block("Select a Points layer.")
+        else:
+            self.run_bar.block("" if self.choice.predictors else "Tick at least one predictor.")
+
+    def _run(self) -> None:
+        self._offer_columns()
+        layer, settings = self.layer, self.form.settings()
+        snapshot = Snapshot.take(layer, self.choice.predictors, self.choice.response)
+
+        def work(progress: Progress) -> OutlierFit:
+            from ...outliers.fit import regress  # a second of imports, which must not freeze the window
+
+            return regress(snapshot.x, snapshot.y, settings, progress)
+
+        self.run_bar.start(work, lambda fit: self._show_result(layer, snapshot, fit))
+
+    def _show_result(self, layer: Any, snapshot: Snapshot, fit: OutlierFit) -> None:
+        if layer not in self._viewer.layers:
+            self.run_bar.say("The points were removed, so their fit was dropped.")
+            return
+        self._runs[layer] = _Run(snapshot, fit, snapshot.rows_of(layer))
+        if len(layer.data):
+            marks.colour_by(layer, marks.write_probabilities(layer, snapshot, fit))
+            marks.draw_line(self._viewer, layer, snapshot, fit, layer_table(layer).iloc[:, : layer.ndim])
+        self._refresh()
+
+    def _select_in_viewer(self, rows: Array) -> None:
+        self._refresh()
+        if self._shown is not None:
+            self.layer.selected_data = set(np.flatnonzero(np.isin(self._shown.rows, rows)).tolist())
+
+    def _mark_selection(self) -> None:
+        if (run := self._runs.get(self.layer)) is not None:
+            rows = run.rows[[point for point in self.layer.selected_data if point < len(run.rows)]]
+            self.view.mark(rows[rows >= 0])
+
+
+def _describe(run: _Run) -> str:
+    if len(run.rows) == len(run.snapshot.keys) and (run.rows >= 0).all():
+        return run.fit.verdict
+    return f"{run.fit.verdict} The points have changed since. Run again to judge the grey ones."
