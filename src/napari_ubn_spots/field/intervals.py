@@ -23,8 +23,8 @@ from .sides import side_log_odds
 from .sweeps import logistic
 
 _RIM_REACH = 3  # pixels; how far an outline may be from where the fit put it
-_RIM_SHARPNESS = 1.5  # finite, because a pixel on a rim can be partly covered
-_RESIDUAL_REACH = 2.0
+_RIM_SHARPNESS = 1.2  # finite, because a pixel on a rim can be partly covered
+_RESIDUAL_REACH = 2.5
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,13 @@ def _spread(
         lone, rim = max(near[i], float32(0)), max(wide[i], float32(0))
         # Fewer linked pixels stand behind one in a small region, and none behind one that is cut off.
         linked = (
-            float32(bulk) * (float32(1) + float32(2) * rim) + float32(0.05) * rim + float32(0.8) * lone * lone
+            float32(bulk) * (float32(1.5) + float32(2) * rim)
+            + float32(0.05) * rim
+            + float32(0.8) * lone * lone
         )
         # The optics may have blurred an edge that the field draws sharp.
         blurred = float32(0.35) * min(bend[i] * bend[i], float32(unit))
-        missed = max(residual[i] * residual[i] - float32(1.5 * chance), float32(0))
+        missed = max(residual[i] * residual[i] - float32(0.7 * chance), float32(0))
         near[i] = np.sqrt(min(linked, float32(1)) * float32(unit) + blurred + missed)
 
 
@@ -144,7 +146,7 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     # Over the reach, unbroken links alone change the field by a few times s.
     least = 3 * frame.independent_sd / calibration.smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
-    odds = side_log_odds(evidence, sides, frame.steps)
+    odds = side_log_odds(evidence, sides, frame.steps, rounds=1)
     del evidence, sides
     odds *= np.sign(jump)
     progress.step(0.5, "Working out the intervals")

@@ -11,19 +11,20 @@ from .sweeps import logistic
 # Chosen on simulated ellipses and ellipsoids at contrasts of 1 to 3, for few wrong pixels and for
 # calibrated probabilities. A voxel has more neighbours than a pixel, so fewer steps reach as many.
 _PLANE_REACH, _VOLUME_REACH = 1.6, 1.05
-_PULL, _FAR_PULL = 7.0, 5.0
+_PULL, _FAR_PULL, _UNSHRINK = 9.0, 6.0, 1.8
+_CAUTION = 0.68  # mean-field odds are too sure, because they ignore that neighbours move together
 
 
 @kernel
 def _update(start: int, stop: int, evidence: Floats, near: Floats, wide: Floats, sides: Floats) -> None:
     for i in range(uint64(start), uint64(stop)):
         # Blurring alone would shrink every curved outline; subtracting a second blur undoes that.
-        vote = float32(2) * near[i] - wide[i]
-        near[i] = evidence[i] + vote * (float32(_PULL) + float32(_FAR_PULL) * vote * vote)
-        sides[i] = float32(2) * logistic(near[i]) - float32(1)
+        vote = min(max(near[i] + float32(_UNSHRINK) * (near[i] - wide[i]), float32(-1)), float32(1))
+        odds = evidence[i] + vote * (float32(_PULL) + float32(_FAR_PULL) * vote * vote)
+        near[i], sides[i] = float32(_CAUTION) * odds, float32(2) * logistic(odds) - float32(1)
 
 
-def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int = 2) -> Floats:
+def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -> Floats:
     """The log odds that each pixel is on the upper side, by mean-field updates under a smooth outline.
 
     `evidence` is each pixel's log likelihood ratio. `sides` starts at 1 for upper and -1 for lower, and

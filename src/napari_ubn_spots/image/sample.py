@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array
 from .frame import Pixels
 
 SAMPLE_PIXELS = 2**18
@@ -33,7 +33,7 @@ def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int = 64) 
     return [_load(pixels, tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
 
 
-def cut_tiles(array: Floats, size: tuple[int, int, int]) -> Floats:
+def cut_tiles(array: Array, size: tuple[int, int, int]) -> Array:
     """A ZYX array as a stack of whole tiles of `size`, or of less on an axis that is shorter."""
     shape = np.minimum(size, array.shape)
     counts = array.shape // shape

@@ -13,16 +13,17 @@ from scipy import ndimage
 from ..arrays import Array, Floats, Labels, Mask
 from ..field.sweeps import link_flags
 from ..image.filters import blur, enlarge, fill_gaps, halve, in_pixels
-from ..parallel import kernel
+from ..parallel import inlined, kernel
 from .grid import find_root, grow, neighbour_offsets
 from .runs import Runs
 from .scene import Scene
 
 _NOISE_SLOPE = 0.085  # noise SDs a coarse pixel: the steepness of the guide's contours through pure noise
 _WIDEST_EDGE = 6.0  # coarse pixels; an area that rises more gently than this is uneven light
-_STEEPNESS_POWER = 1.6  # a nucleus outscores both its nucleoli and its faint cytoplasm
+_CLOUD = 1.5  # how much steeper than its inside the outline of a large area must be
+_LARGE = 14.0  # coarse pixels across
 _FILLED_HOLE = 0.35  # share of the outline's height above which a hole is part of its object
-_AREA, _MASS, _OUTLINE, _FALL, _BORDER, _BEST = range(6)
+_AREA, _MASS, _OUTLINE, _FALL, _INNER_LINKS, _INNER_FALL, _BORDER, _BEST = range(8)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,19 @@ class Candidates:
     """On the coarse grid, without the trend."""
 
 
+@inlined
+def _score(sums: Floats, slot: int, level: float, noise: float, large: float) -> float:
+    """Area times a power of how much steeper its outline is than noise or its own texture. 0 if it has no edge."""
+    area, outline = sums[slot, _AREA], sums[slot, _OUTLINE]
+    steepness = (sums[slot, _FALL] / max(outline, 0.1)) ** 2
+    if steepness < 1.4 * _NOISE_SLOPE * noise or sums[slot, _MASS] / area - level > _WIDEST_EDGE * steepness:
+        return 0.0
+    # A small object is all edge, but a large one that is as steep inside is only a cloud in the texture.
+    inside = (sums[slot, _INNER_FALL] / max(sums[slot, _INNER_LINKS], 0.1)) ** 2 * area / (area + large)
+    excess = (steepness - max(_NOISE_SLOPE * noise, _CLOUD * inside)) / noise
+    return area * excess * np.sqrt(excess) if excess > 0 and outline * excess**2 > 0.1 else 0.0
+
+
 @kernel
 def _grow_tree(
     values: Floats,
@@ -42,50 +56,56 @@ def _grow_tree(
     flags: Array,
     offsets: Array,
     faces: Floats,
-    noise: float,
-    most_border: float,
+    limits: tuple[float, float, float],
 ) -> tuple[Labels, Mask]:
-    """Add pixels brightest first. For each, the next pixel to join its area, and whether that area
-    outscores all the areas inside it."""
+    """Add pixels brightest first. Returns, for each, the next pixel to join its area, and whether that
+    area outscores all the areas inside it."""
+    noise, large, most_border = limits
     roots, parents = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
     slots, wins, used = np.empty(len(values), np.int32), np.zeros(len(values), np.bool_), 0
-    sums, newest = np.empty((len(values) // 2 + 1, 6)), np.empty(len(values) // 2 + 1, np.int32)
+    sums, newest = np.empty((len(values) // 2 + 1, _BEST + 1)), np.empty(len(values) // 2 + 1, np.int32)
     for pixel in order:
-        area, mass, root = 1.0, float(values[pixel]), -1
-        outline = fall = border = best = 0.0
+        root, outline, fall, border, inner_links, inner_fall = -1, 0.0, 0.0, 0.0, 0.0, 0.0
         for side in range(6):
             if not flags[pixel] >> side & 1:
                 border += faces[side]
                 continue
             other = pixel + offsets[side]
-            # A link counts while one end is inside. Roots keep a short steep stretch from speaking for all.
-            face = faces[side] if roots[other] < 0 else -faces[side]
-            outline, fall = outline + face, fall + face * np.sqrt(abs(values[pixel] - values[other]))
-            joined = root if roots[other] < 0 else find_root(roots, other)
-            if joined != root:
-                slot = slots[joined]
-                area, mass = area + sums[slot, _AREA], mass + sums[slot, _MASS]
-                outline, fall = outline + sums[slot, _OUTLINE], fall + sums[slot, _FALL]
-                border, best = border + sums[slot, _BORDER], best + sums[slot, _BEST]
-                parents[newest[slot]] = pixel
-                if (
-                    root < 0 or slot < slots[root]
-                ):  # the older area stays the root, since it is mostly the larger
+            # Square roots keep a short steep stretch from speaking for the whole outline.
+            drop = faces[side] * np.sqrt(abs(values[pixel] - values[other]))
+            if roots[other] < 0:
+                outline, fall = outline + faces[side], fall + drop
+                continue
+            inner_links, inner_fall, joined = (
+                inner_links + faces[side],
+                inner_fall + drop,
+                find_root(roots, other),
+            )
+            if root < 0:
+                root, parents[newest[slots[joined]]] = joined, pixel
+            elif joined != root:
+                parents[newest[slots[joined]]] = pixel
+                if slots[joined] < slots[root]:  # the older area stays the root: it is mostly the larger
                     root, joined = joined, root
-                if joined >= 0:
-                    roots[joined] = root
+                roots[joined] = root
+                for column in range(_BEST + 1):
+                    sums[slots[root], column] += sums[slots[joined], column]
         if root < 0:
             root, slots[pixel], used = pixel, used, used + 1
-        roots[pixel], parents[pixel] = root, pixel
-        if outline > 0.1 and fall * fall > 1.4 * _NOISE_SLOPE * noise * outline**2 and border < most_border:
-            steepness = (fall / outline) ** 2
-            excess = steepness / noise - _NOISE_SLOPE
-            if outline * excess**2 > 0.1 and mass / area - values[pixel] < _WIDEST_EDGE * steepness:
-                score = area * excess**_STEEPNESS_POWER
-                wins[pixel], best = score > best, max(score, best)
+            for column in range(_BEST + 1):
+                sums[used - 1, column] = 0
         slot = slots[root]
-        sums[slot, _AREA], sums[slot, _MASS], sums[slot, _OUTLINE] = area, mass, outline
-        sums[slot, _FALL], sums[slot, _BORDER], sums[slot, _BEST], newest[slot] = fall, border, best, pixel
+        roots[pixel], parents[pixel], newest[slot] = root, pixel, pixel
+        sums[slot, _AREA] += 1
+        sums[slot, _MASS] += values[pixel]
+        sums[slot, _OUTLINE] += outline - inner_links
+        sums[slot, _FALL] += fall - inner_fall
+        sums[slot, _INNER_LINKS] += inner_links
+        sums[slot, _INNER_FALL] += inner_fall
+        sums[slot, _BORDER] += border
+        score = _score(sums, slot, values[pixel], noise, large)
+        if score > sums[slot, _BEST] and sums[slot, _BORDER] < most_border:
+            wins[pixel], sums[slot, _BEST] = True, score
     return parents, wins
 
 
@@ -106,8 +126,14 @@ def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:
     most_border = float(faces @ (guide.size / np.repeat(guide.shape, 2))) / 2
     flat, flags = guide.reshape(-1), link_flags(guide.shape).reshape(-1)
     order = np.argsort(-flat)
+    large = float(np.prod([max(_LARGE / step, 1) for step in scene.coarse.steps]))
     tree = _grow_tree(
-        flat, order, flags, neighbour_offsets(guide.shape), faces, scene.frame.independent_sd, most_border
+        flat,
+        order,
+        flags,
+        neighbour_offsets(guide.shape),
+        faces,
+        (scene.frame.independent_sd, large, most_border),
     )
     return _label_winners(order, *tree).reshape(guide.shape), np.append(np.float32(np.inf), flat[order])
 

@@ -3,11 +3,13 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import expit
 
 from ..arrays import Floats, Labels, Triple
 from ..image.filters import blur, halve, in_pixels
 from ..image.frame import Frame
+from ..image.noise import restore, standardise
 from ..image.sample import cut_tiles
 from .grid import grow, outline_lengths
 from .outline import Outlines
@@ -19,18 +21,21 @@ _OUTLINE_COST = 0.35
 _PRIOR_LOG_ODDS = -8.0  # against a spot at any one place and size
 _TEXTURE_REACH = 16.0  # coarse pixels
 _TEXTURE_MULTIPLE = 12.0  # texture is far from Gaussian: its brightest patches stand this many SDs high
-_FAINT, _VERY_FAINT = 0.17, 0.06  # shares of the image's typical contrast
+_FAINT, _VERY_FAINT = 0.11, 0.05  # shares of the typical contrast, in the image's units
 
 
 def typical_contrast(frames: list[Frame]) -> float:
-    """How far the clear structures of an image stand out. No single object decides it."""
-    ranges = np.concatenate(
-        [
-            np.ptp(cut_tiles(blur(frame.values, in_pixels(1.5, frame.steps)), (16, 32, 32)), (1, 2, 3))
-            for frame in frames
-        ]
+    """How far the clear structures of an image stand out, leaving aside the one that stands out most."""
+    smooth = np.dstack(
+        [blur(halve(frame.values, (1, 2, 2)), in_pixels(0.7, frame.steps)) for frame in frames]
     )
-    return float(np.sort(ranges)[-min(max(len(ranges) // 10, 6), len(ranges))])
+    departure = np.abs(smooth - np.median(smooth[:, ::4, ::4]))
+    parts, _ = ndimage.label(departure > 0.1 * departure.max())
+    greatest = parts == parts.flat[departure.argmax()]
+    ranges = np.ptp(cut_tiles(smooth, (16, 16, 16)), (1, 2, 3))
+    if greatest.mean() < 0.25:
+        ranges *= ~cut_tiles(grow(greatest.astype(np.int32), 3, frames[0].steps), (16, 16, 16)).any((1, 2, 3))
+    return float(np.sort(ranges)[-min(max(len(ranges) // 10, 4), len(ranges))])
 
 
 def _roughness(values: Floats, known: Floats, steps: Triple) -> Floats:
@@ -63,7 +68,11 @@ def _background_noise(excess: Floats, spots: Labels, coarse: Coarse, centres: li
         (centre // (4 * factor)).astype(int) for centre, factor in zip(centres, coarse.factors, strict=True)
     )
     mean = total[places] / np.maximum(weight[places], 1e-3)
-    return np.asarray((mean / _roughness_of_noise(coarse.steps)) ** 2 * np.sqrt(np.prod(coarse.factors)))
+    # Less its standard error, which grows where little background is in view.
+    margin = 1 + 0.07 / np.sqrt(np.maximum(weight[places], 1e-3))
+    return np.asarray(
+        (mean / _roughness_of_noise(coarse.steps)) ** 2 * np.sqrt(np.prod(coarse.factors)) / margin
+    )
 
 
 def spot_probabilities(
@@ -72,14 +81,18 @@ def spot_probabilities(
     """For each label, from 0."""
     runs, noise = Runs(labels, outlines.count), frame.independent_sd
     contrast = np.maximum(runs.mean(outlines.excess), 1e-9)
-    gain = contrast**2 * runs.sizes / 2
+    gain = contrast**2 * (runs.sizes - 1) / 2  # one bright pixel, which any outline can find, proves nothing
     cost = _OUTLINE_COST * outline_lengths(labels, outlines.count, frame.steps) - _PRIOR_LOG_ODDS
     clear = gain / noise**2 > 1.2 * cost
     rough = _background_noise(outlines.excess, np.take(clear, labels), coarse, runs.centres())
     above_noise = expit(gain / np.maximum(rough, noise) ** 2 - cost)
     # Only a spot that is faint beside the image's others can be mistaken for texture, and only if the
     # background has texture there, or the spot has no edge to speak of.
-    texture = np.sqrt(np.maximum(rough**2 - (1.05 * noise) ** 2, 0))
-    edgeless = np.clip(10 * (outlines.glow - 0.1), 0, 1)
-    least = np.clip(_TEXTURE_MULTIPLE * texture, _VERY_FAINT * typical * edgeless, _FAINT * typical)
+    texture = np.sqrt(np.maximum(rough**2 - noise**2, 0))
+    edgeless = np.clip(np.maximum(10 * (outlines.glow - 0.1), 3 - contrast / noise), 0, 1)
+    base, top = restore(np.array([0, typical], np.float32), frame.noise)
+    zero, very_faint, faint = standardise(
+        base + np.array([0, _VERY_FAINT, _FAINT]) * (top - base), frame.noise
+    )
+    least = np.clip(_TEXTURE_MULTIPLE * texture, (very_faint - zero) * edgeless, faint - zero)
     return np.asarray(above_noise * expit(8 * np.log(contrast / (least + 1e-12))) * (runs.sizes > 0))

@@ -17,6 +17,7 @@ from .split import split_touching
 _ZONE = 4  # pixels; how far the outline may move out from the rough one
 _CORE = 3.0  # pixels; deeper than this, an edge's blur no longer dims an object
 _CRISP = 0.08  # the glow of an edge that is as sharp as the optics allow
+_SHARE, _LEAST_SHARE = 0.49, 0.31
 _OUTSIDE = -30.0  # log likelihood ratio of pixels that can be in no spot
 
 
@@ -41,7 +42,7 @@ class Outlines:
 def _outline_heights(scene: Scene, background: Floats, contrast: Floats, glow: Floats) -> Floats:
     """How far above its background each outline lies: halfway up a crisp edge, and lower on a dome,
     whose half height lies well inside the object. Shares are of the image's own units."""
-    share = 0.48 - np.clip(2.5 * (glow - _CRISP), 0, 0.22)
+    share = _SHARE - np.clip(3.5 * (glow - _CRISP), 0, _SHARE - _LEAST_SHARE)
     noise, sign = scene.frame.noise, scene.sign
     low, high = (restore(sign * level, noise) for level in (background, background + contrast))
     low_z, middle, high_z = (standardise(level, noise) for level in (low, low + share * (high - low), high))
@@ -79,11 +80,12 @@ def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
         tuple((centre // factor).astype(int) for centre, factor in centres)
     ]
     height = around.paint(_outline_heights(scene, level, contrast, glow))
-    sides = np.where((smooth > height) & candidates.mask | candidates.solid, np.float32(1), np.float32(-1))
+    # Blurring has shrunk small spots in the guide, so the outline starts a little further out.
+    sides = np.where((smooth > 0.95 * height) & (zones > 0) | candidates.solid, np.float32(1), np.float32(-1))
     evidence = np.subtract(excess, height, out=smooth)
     np.maximum(evidence, height, out=evidence, where=candidates.solid)
     del height
     evidence *= around.paint(contrast / (frame.noise.correlation + 2 * texture))
     evidence *= frame.weight > 0
     np.copyto(evidence, np.float32(_OUTSIDE), where=zones == 0)
-    return Outlines(zones, side_log_odds(evidence, sides, steps), excess, glow)
+    return Outlines(zones, side_log_odds(evidence, sides, steps, rounds=3), excess, glow)

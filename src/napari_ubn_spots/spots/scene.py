@@ -11,7 +11,7 @@ from ..image.frame import Frame
 from ..parallel import each_pixel, kernel
 from .trend import illumination
 
-_FINE, _BROAD_PLANE, _BROAD_VOLUME = 0.6, 2.2, 1.5  # pixels
+_FINE, _BROAD_PLANE, _BROAD_VOLUME = 0.7, 2.2, 1.5  # pixels
 
 
 @dataclass(frozen=True)

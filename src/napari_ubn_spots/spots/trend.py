@@ -42,4 +42,9 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
         weight = present / surprise**2
         total = local_mean(weight) + np.float32(1e-20)
         typical = {axis: local_mean(slopes[axis] * weight) / total for axis in axes}
+    # Illumination slopes one way over the whole reach. Texture and faint edges do not, and are left in.
+    agreement = sum((typical[axis] / np.float32(steps[axis])) ** 2 for axis in axes)
+    scatter = local_mean(weight * sum((slopes[axis] / np.float32(steps[axis])) ** 2 for axis in axes)) / total
+    trust = np.clip(4 * agreement / (scatter + np.float32(1e-20)) - 0.4, 0, 1)
+    typical = {axis: slope * trust for axis, slope in typical.items()}
     return interpolate(interpolate(4 * _integrate(typical, coarse), middle), values.shape)
