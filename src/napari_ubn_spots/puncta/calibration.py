@@ -1,0 +1,112 @@
+"""The calibration for puncta: each frame's noise, and what a bounded sample shows of the spots."""
+
+from dataclasses import asdict, fields
+
+import numpy as np
+
+from ..arrays import Array, Triple
+from ..field.tuning import resolve
+from ..image.frame import Pixels, prepare_frame
+from ..image.noise_estimate import estimate_noise, find_saturation
+from ..image.sample import SAMPLE_PIXELS, sample_patches
+from ..parallel import parallel_map
+from ..progress import Progress
+from ..settings import Calibration, NoiseModel, Settings
+from .learn import CLEAR, first_search, learn, start_widths
+from .model import Optics, Signal
+from .probability import Mixture
+from .search import Search
+
+Sensor = tuple[NoiseModel, float | None]
+"""A frame's noise and saturation."""
+
+# The pixels in a sample and the side of its patches. The larger is for sparse or faint spots.
+_PLANE_SAMPLES, _VOLUME_SAMPLES = [(2**17, 128), (2**21, 256)], [(2**18, 64), (2**21, 128)]
+_ENOUGH = 3000  # the sum of squared scores that fixes a width to about 3%
+_GUTTER = 6
+_SMOOTHING, _EDGE_COST = 1.4, 5.0  # the first in spot widths
+
+
+def read_calibration(calibration: Calibration) -> tuple[Optics, Mixture]:
+    if calibration.spot_width is None:
+        raise ValueError("this calibration was made for regions: it has no spot width")
+    learned = dict(calibration.learned)
+    mixture = Mixture(*(learned.pop(field.name) for field in fields(Mixture)))
+    return Optics(calibration.spot_width, **learned), mixture
+
+
+def _join(arrays: list[Array], fill: bool) -> Array:
+    """One below the other, with mirrored margins between them, or margins of zeros if not `fill`."""
+    parts = [(a[:, :_GUTTER][:, ::-1] * fill, a, a[:, -_GUTTER:][:, ::-1] * fill) for a in arrays]
+    return np.concatenate([part for three in parts for part in three][1:-1], axis=1)
+
+
+def _sample(frames: list[Pixels], sensors: list[Sensor], budget: int, side: int) -> Signal:
+    """Patches from frames spread over the channel, as one signal with missing pixels between them."""
+    size = int(np.prod(frames[0].raw.shape))
+    count = min(len(frames), max(budget // size, 3))
+    share = size if size <= SAMPLE_PIXELS else budget // count
+    signals = [
+        Signal.of(prepare_frame(patch, sensors[index][0]), sensors[index][1])
+        for index in ((np.arange(count) + 0.5) * len(frames) / count).astype(int)
+        for patch in sample_patches(frames[index], share, side)
+    ]
+    return Signal(
+        values=_join([signal.values for signal in signals], True),
+        usable=_join([signal.usable for signal in signals], False),
+        present=_join([signal.present for signal in signals], False),
+        gain=float(np.mean([signal.gain for signal in signals])),
+        least_variance=float(np.mean([signal.least_variance for signal in signals])),
+        ceiling=min(signal.ceiling for signal in signals),
+    )
+
+
+def _survey(
+    frames: list[Pixels], sensors: list[Sensor], widths: list[Triple], polarity: str, progress: Progress
+) -> Search:
+    """A first search of the smallest sample that holds enough spots."""
+    total = len(frames) * int(np.prod(frames[0].raw.shape))
+    for budget, side in _VOLUME_SAMPLES if len(frames[0].raw) > 1 else _PLANE_SAMPLES:
+        search = first_search(_sample(frames, sensors, budget, side), widths, polarity, progress)
+        scores = np.minimum(search.sources["score"], 3 * CLEAR)
+        if scores @ scores > _ENOUGH or search.signal.values.size >= total:
+            break
+    return search
+
+
+def calibrate(
+    frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
+) -> list[Calibration]:
+    """Each frame's own noise, with one width, background and prior for all, which makes no false trend."""
+
+    def study(frame: Pixels) -> Sensor:
+        progress.check()
+        patches = sample_patches(frame)
+        return estimate_noise(patches, settings), find_saturation(patches)
+
+    sensors = parallel_map(study, frames)
+    progress.step(0.3, "Measuring the spots' width")
+    widths = [spot_width] if spot_width else start_widths(len(frames[0].raw), frames[0].spacing)
+    search = _survey(frames, sensors, widths, settings.polarity, progress)
+    found = learn(search, spot_width)
+    for fixed in (None, widths[0]):  # blobs led it astray: start from the narrowest width, then keep to it
+        found = found or learn(first_search(search.signal, widths[:1], settings.polarity, progress), fixed)
+    assert found is not None
+    optics, mixture = found
+    smoothing, edge_cost = resolve(
+        settings, float(np.clip(_SMOOTHING * min(optics.width[1:]), 1.5, 5)), _EDGE_COST
+    )
+    learned = {
+        name: float(value) for name, value in (asdict(optics) | asdict(mixture)).items() if name != "width"
+    }
+    return [
+        Calibration(
+            noise=noise,
+            smoothing=smoothing,
+            edge_cost=edge_cost,
+            saturation=saturation,
+            spot_width=optics.width,
+            learned=learned,
+        )
+        for noise, saturation in sensors
+    ]

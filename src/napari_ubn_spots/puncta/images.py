@@ -1,0 +1,120 @@
+"""The sources' part of the result's images: their light with its uncertainty, and their masks."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..arrays import Array, Floats, Labels, Mask
+from ..image.frame import Frame
+from ..parallel import in_ranges, kernel
+from .model import Optics, Sources, bell, bounds, pixels_of
+
+_OUTLINE = 1.5  # widths; the mask of a spot ends where a third of its height is left
+_BOUNDS = ("lower", "lower80", "upper80", "upper")
+
+
+@kernel
+def _add_light(
+    start: int, stop: int, sources: Sources, chances: Floats, unit: Floats, sd: float, normals: Floats,
+    median: Floats, limits: tuple[Floats, ...],
+) -> None:  # fmt: skip
+    """In rows `start` to `stop`, add each likely source to the median, and its variance to the intervals'."""
+    box = np.empty((3, 2), np.int64)
+    for k in range(len(sources)):
+        source, chance = sources[k], chances[k]
+        bounds(sources[k : k + 1], np.float64(0), unit, median.shape, box)
+        centre, width, amplitude = source.position, source.width, sd * source.amplitude
+        shown = amplitude * (chance >= 0.5)
+        level = (sd * source.amplitude_sd) ** 2 * (chance >= 0.5) + chance * (1 - chance) * amplitude**2
+        shift = ((source.position_sd[1] / width[1]) ** 2 + (source.position_sd[2] / width[2]) ** 2) / 2
+        swell = (source.width_sd[1] ** 2 + source.width_sd[2] ** 2) / 4
+        for z in range(box[0, 0], box[0, 1]):
+            for y in range(max(box[1, 0], start), min(box[1, 1], stop)):
+                across = ((z - centre[0]) / width[0]) ** 2 + ((y - centre[1]) / width[1]) ** 2
+                for x in range(np.uint64(box[2, 0]), np.uint64(box[2, 1])):
+                    square = across + ((x - centre[2]) / width[2]) ** 2
+                    light = bell(np.float32(square))
+                    if light * abs(source.amplitude) < 0.05:
+                        continue
+                    variance = light**2 * (level + shown**2 * square * (shift + swell * square))
+                    before = median[z, y, x]
+                    median[z, y, x] = after = before + shown * light
+                    for j, limit in enumerate(limits):
+                        half = np.sqrt(((limit[z, y, x] - before) / normals[j]) ** 2 + variance)
+                        limit[z, y, x] = after + normals[j] * half
+
+
+@kernel
+def _outline(sources: Sources, chances: Floats, present: Mask, probability: Floats, labels: Labels) -> None:
+    """Each pixel's chance of lying in a spot, and the label of the likely source that is nearest."""
+    for k in range(len(sources)):
+        centre, width, errors = sources[k].position, sources[k].width, sources[k].position_sd
+        blur = np.hypot(errors[2] / width[2], _OUTLINE * sources[k].width_sd[2])
+        ramp = min(1.6 * blur, 0.8) + 1e-6  # a straight line in place of the outline's normal distribution
+        reach = _OUTLINE + ramp
+        for z in range(
+            max(int(centre[0] - reach * width[0] + 1), 0),
+            min(int(centre[0] + reach * width[0] + 1), labels.shape[0]),
+        ):
+            for y in range(
+                max(int(centre[1] - reach * width[1] + 1), 0),
+                min(int(centre[1] + reach * width[1] + 1), labels.shape[1]),
+            ):
+                for x in range(
+                    max(int(centre[2] - reach * width[2] + 1), 0),
+                    min(int(centre[2] + reach * width[2] + 1), labels.shape[2]),
+                ):
+                    distance = _distance(sources, k, z, y, x)
+                    if distance >= reach or not present[z, y, x]:
+                        continue
+                    inside = chances[k] * min((reach - distance) / (2 * ramp), 1.0)
+                    probability[z, y, x] += inside * (1 - probability[z, y, x])
+                    owner = labels[z, y, x] - 1
+                    if distance < _OUTLINE and (
+                        owner < 0
+                        or chances[k] * _distance(sources, owner, z, y, x) > chances[owner] * distance
+                    ):
+                        labels[z, y, x] = k + 1
+
+
+@kernel
+def _distance(sources: Sources, k: int, z: int, y: int, x: int) -> float:
+    """From source k, in its own widths."""
+    centre, width = sources[k].position, sources[k].width
+    return float(
+        np.sqrt(
+            ((z - centre[0]) / width[0]) ** 2
+            + ((y - centre[1]) / width[1]) ** 2
+            + ((x - centre[2]) / width[2]) ** 2
+        )
+    )
+
+
+def add_light(
+    images: dict[str, Floats], sources: Sources, chances: Floats, frame: Frame, optics: Optics, level: float
+) -> None:
+    """Turn the field's median and intervals into those of field plus sources, in place."""
+    normals = np.array(
+        [NormalDist().inv_cdf(share) for share in ((1 - level) / 2, 0.1, 0.9, (1 + level) / 2)]
+    )
+    median, limits = images["median"], tuple(images[name] for name in _BOUNDS)
+    in_ranges(
+        _add_light,
+        median.shape[1],
+        median.size,
+        sources,
+        chances,
+        optics.unit,
+        frame.noise.sd,
+        normals,
+        median,
+        limits,
+    )
+
+
+def outline(sources: Sources, chances: Floats, present: Mask) -> tuple[Floats, Labels, Array]:
+    """The probability image, the labels of all `sources`, and the number of pixels with each label."""
+    probability, labels = np.zeros(present.shape, np.float32), np.zeros(present.shape, np.int32)
+    _outline(sources, chances, present, probability, labels)
+    labels[pixels_of(sources)] = np.arange(1, len(sources) + 1)
+    return probability, labels, np.bincount(labels[labels > 0], minlength=len(sources) + 1)[1:]

@@ -1,0 +1,154 @@
+"""Finding the sources of a signal: seed, fit, split, prune, and look again in what is left."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..arrays import Array, Floats, Mask
+from ..progress import Progress
+from . import seeds
+from .contrast import SpotFilter
+from .model import Optics, Signal, Sources, add_sources, new_sources, pixels_of, stretch
+from .refine import PAIRED, neighbours, refine, separation
+from .surroundings import local_roughness, share_of_lines, structure
+
+_SEED_SHARE = 0.9  # of the least score; a peak on the pixel grid is lower than the true one
+_RESOLVED, _RESOLVED_PIXELS = 2.2, 2.1  # the least distance of two spots, in widths and in pixels
+_BLOB = 2.0  # usual widths; a wider source belongs to the background
+_EDGE = 2.2  # SDs; the `structure` near an edge that matters
+
+
+class Search:
+    """The sources found so far in one signal.
+
+    `residual` is the signal without them. `contrast` is the filtered signal, and `leftover` the filtered
+    residual.
+    """
+
+    def __init__(self, signal: Signal, optics: Optics, polarity: str, progress: Progress) -> None:
+        self.signal, self.optics, self.polarity, self.progress = signal, optics, polarity, progress
+        self.sources = new_sources(np.empty((0, 3)), np.empty(0), optics)
+        self.residual = signal.values.copy()
+        self.filter = SpotFilter(optics)
+        self.contrast, self.scale = self.filter.first(signal)
+        self.leftover = self.contrast
+        self._pairs: Array = np.empty((0, 2), int)
+
+    def run(self, rounds: int = 2) -> None:
+        """Each round finds the sources that those of the last had hidden."""
+        if self.polarity != "dark":
+            self._settle(seeds.at_plateaus(self.signal, self.optics))
+        for _ in range(rounds):
+            self._settle(self.peaks())
+        self._drop_strays()
+
+    def peaks(self) -> Sources:
+        """Seeds at the peaks of `leftover` that might be spots, with their scores."""
+        optics, least = self.optics, _SEED_SHARE * self.optics.least_score
+        found = seeds.at_peaks(
+            self.leftover, self.scale, self.residual, self.polarity, least * optics.roughness, optics
+        )
+        found = found[self.signal.present[pixels_of(found)]]
+        self._score(found, rough=len(self.sources) > 0)
+        return found[found["score"] > least]
+
+    def has_edges(self) -> bool:
+        """Whether the background may have structure that hides spots."""
+        return bool(max(self.leftover.max(), -self.leftover.min()) > 3 * _EDGE * self.optics.roughness)
+
+    def run_over(self, field: Floats, edges: Floats) -> None:
+        """Look again near edges, now with the `field` as the background. `edges` is a `leftover` with them."""
+
+        def at_edge(sources: Sources) -> Mask:
+            return structure(edges, sources, self.optics) > _EDGE
+
+        self.residual -= field
+        self.sources["background"] -= field[pixels_of(self.sources)]
+        self.sources["moved"][at_edge(self.sources)] = np.inf
+        self.contrast = self.filter(self.signal.values - field, self.scale)
+        self.leftover = self.filter(self.background(), self.scale)
+        found = self.peaks()
+        self.add(found[at_edge(found)])
+        self._fit_and_prune()
+        self._judge(at_edge(self.sources))
+        self._drop_strays()
+        self.residual += field
+        self.sources["background"] += field[pixels_of(self.sources)]
+
+    def background(self) -> Floats:
+        """`residual`, with the nearest source's background in the pixels under it that are not known."""
+        hidden = self.signal.hidden
+        lit = hidden[np.abs(self.signal.values.flat[hidden] - self.residual.flat[hidden]) > 1]
+        if len(lit) == 0 or len(self.sources) == 0:
+            return self.residual
+        points = np.column_stack(np.unravel_index(lit, self.residual.shape)) / self.optics.unit
+        tree = KDTree(self.sources["position"] / self.optics.unit)
+        distances, nearest = tree.query(points, distance_upper_bound=PAIRED + 1)
+        filled, under = self.residual.copy(), np.isfinite(distances)
+        filled.flat[lit[under]] = self.sources["background"][nearest[under]]
+        return filled
+
+    def add(self, sources: Sources) -> None:
+        if len(sources):
+            add_sources(self.residual, sources, -1.0, self.optics.unit)
+            self.sources = np.concatenate([self.sources, sources], dtype=sources.dtype)
+            self._pairs = neighbours(self.sources, self.optics)
+
+    def remove(self, gone: Mask) -> None:
+        """Return sources to the background. Their close neighbours are then due for a fit."""
+        if gone.any():
+            close = self._pairs[separation(self.sources, self._pairs, self.optics) < PAIRED]
+            self.sources["moved"][close[:, ::-1][gone[close]]] = np.inf
+            add_sources(self.residual, self.sources[gone], 1.0, self.optics.unit)
+            self._pairs = (np.cumsum(~gone) - 1)[self._pairs[~gone[self._pairs].any(1)]]
+            self.sources = self.sources[~gone]
+
+    def refine(self) -> None:
+        refine(self.signal, self.residual, self.sources, self._pairs, self.optics, self.progress)
+
+    def _settle(self, new: Sources) -> None:
+        if len(new) == 0:
+            return
+        self.add(new)
+        self.refine()
+        rows, halves = seeds.halves(self.sources, self.residual.shape, self.optics)
+        self.remove(np.bincount(rows, minlength=len(self.sources)) > 0)
+        self.add(halves)
+        self._fit_and_prune()
+        self._judge(np.ones(len(self.sources), bool))
+
+    def _fit_and_prune(self) -> None:
+        """Drop sources with too little evidence, and the weaker of any two too near to tell apart."""
+        optics = self.optics
+        for _ in range(3):
+            self.refine()
+            sources, pairs = self.sources, self._pairs
+            gone = ~(sources["evidence"] >= optics.least_score * optics.roughness)
+            least = np.maximum(
+                _RESOLVED * stretch(sources, optics), max(_RESOLVED, _RESOLVED_PIXELS / optics.unit[2])
+            )
+            pairs = pairs[(separation(sources, pairs, optics) < least[pairs].min(1)) & ~gone[pairs].any(1)]
+            flux = np.abs(sources["amplitude"][pairs]) * sources["width"][pairs].prod(2)
+            gone[np.where(flux[:, 0] < flux[:, 1], pairs[:, 0], pairs[:, 1])] = True
+            if not gone.any():
+                break
+            self.remove(gone)
+
+    def _judge(self, chosen: Mask) -> None:
+        self.leftover = self.filter(self.background(), self.scale)
+        judged = self.sources[chosen]
+        self._score(judged, rough=True)
+        self.sources[chosen] = judged
+        self.remove(~(self.sources["score"] >= self.optics.least_score))
+
+    def _score(self, sources: Sources, rough: bool) -> None:
+        if rough:
+            sources["roughness"] = local_roughness(self.leftover, sources, self.optics)
+        own = sources["evidence"] * (1 - share_of_lines(self.contrast, sources, self.optics))
+        sources["score"] = own / (sources["roughness"] * self.optics.roughness)
+
+    def _drop_strays(self) -> None:
+        """Drop blobs, sources that have drifted into missing data, and all but one in any pixel."""
+        pixels = np.ravel_multi_index(pixels_of(self.sources), self.residual.shape)
+        kept = np.zeros(len(pixels), bool)
+        kept[np.unique(pixels, return_index=True)[1]] = True
+        self.remove(~kept | ~self.signal.present.flat[pixels] | (stretch(self.sources, self.optics) > _BLOB))

@@ -1,0 +1,109 @@
+"""What the filtered image shows round a source, in its plane: a line through it, or a rough background."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..parallel import in_ranges, kernel
+from .model import Optics, Sources, pixels_of
+
+_RAYS, _SECTOR = 32, 16
+_ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
+_LEAST_TURN = 10  # rays; the two halves of a line are at least this far apart
+_CHANCE_LINE = 0.7  # the level that a path through noise alone reaches, in SDs
+# How far the mean squares below exceed 1 by chance, once in a hundred times.
+_CHANCE_NEAR, _CHANCE_WIDE = 0.9, 0.45
+
+
+def _polar(radii: Floats, angles: Floats) -> Floats:
+    return np.stack([radii * np.sin(angles), radii * np.cos(angles)], -1).reshape(-1, 2)
+
+
+def _disc(sectors: int) -> Floats:
+    """Points spread over a unit disc like a sunflower's seeds, ordered by angle."""
+    index = np.arange(sectors * _SECTOR) + 0.5
+    angles = index * np.pi * (3 - np.sqrt(5)) % (2 * np.pi)
+    return _polar(np.sqrt(index / len(index)), angles)[np.argsort(angles)]
+
+
+# Offsets in y and x, in widths.
+_RINGS = _polar(np.arange(1.5, 6)[:, None], _ANGLES)
+_NEAR, _MIDDLE, _WIDE = 3.5 * _disc(2), 6 * _disc(2), 9 * _disc(6)
+
+
+@kernel
+def _look(start: int, stop: int, image: Floats, centres: Floats, offsets: Floats, out: Floats) -> None:
+    last_y, last_x = np.float32(image.shape[1] - 1), np.float32(image.shape[2] - 1)
+    half, zero = np.float32(0.5), np.float32(0)
+    for k in range(start, stop):
+        plane, row, column = image[int(centres[k, 0] + half)], centres[k, 1], centres[k, 2]
+        for m in range(np.uint64(offsets.shape[1])):
+            y, x = (
+                last_y - abs(last_y - abs(row + offsets[0, m])),
+                last_x - abs(last_x - abs(column + offsets[1, m])),
+            )
+            out[k, m] = plane[np.uint32(max(y, zero) + half), np.uint32(max(x, zero) + half)]
+
+
+def _look_around(image: Floats, sources: Sources, offsets: Floats, optics: Optics) -> Floats:
+    """`image` round each source (rows) at each offset (columns), mirrored at the borders."""
+    out = np.empty((len(sources), len(offsets)), np.float32)
+    steps = np.ascontiguousarray((offsets * optics.unit[1:]).T, np.float32)
+    in_ranges(_look, len(sources), out.size, image, sources["position"].astype(np.float32), steps, out)
+    return out
+
+
+@kernel
+def _line_levels(start: int, stop: int, rings: Floats, levels: Floats) -> None:
+    """The level that paths keep from the first ring to the last, turning by at most a ray for each ring."""
+    paths = np.empty(2 * _RAYS, np.float32)  # twice round, which spares wrapping the indices
+    for k in range(start, stop):
+        for ring in range(np.uint64(rings.shape[1])):
+            for ray in range(_RAYS):
+                before = (
+                    max(paths[ray + _RAYS - 1], paths[ray], paths[ray + 1]) if ring else np.float32(np.inf)
+                )
+                rings[k, ring, ray] = min(rings[k, ring, ray], before)
+            for ray in range(_RAYS):
+                paths[ray] = paths[ray + _RAYS] = rings[k, ring, ray]
+        best = 0
+        for ray in range(_RAYS):
+            best = ray if paths[ray] > paths[best] else best
+        facing = paths[best + _LEAST_TURN]
+        for ray in range(best + _LEAST_TURN, best + _RAYS - _LEAST_TURN + 1):
+            facing = max(facing, paths[ray])
+        levels[k] = 0.7 * facing + 0.3 * paths[best]  # the end of a line counts for a little
+
+
+def share_of_lines(contrast: Floats, sources: Sources, optics: Optics) -> Floats:
+    """How much of each source's contrast belongs to an edge or a line that runs on to both sides."""
+    signs = np.sign(sources["amplitude"]).astype(np.float32)
+    rings, levels = _look_around(contrast, sources, _RINGS, optics), np.empty(len(sources))
+    rings *= signs[:, None]
+    in_ranges(_line_levels, len(sources), rings.size, rings.reshape(-1, len(_RINGS) // _RAYS, _RAYS), levels)
+    peaks = np.maximum(contrast[pixels_of(sources)] * signs, optics.roughness)
+    # A path's lowest point is well below the line's mean level.
+    shares = 1.4 * (levels - _CHANCE_LINE * optics.roughness) / peaks
+    return np.where(sources["saturated"], 0, np.clip(shares, 0, 1))
+
+
+def _mean_squares(leftover: Floats, sources: Sources, offsets: Floats, optics: Optics) -> Floats:
+    """For each source and each sector of `offsets`, as a multiple of the usual."""
+    seen = _look_around(leftover, sources, offsets, optics).reshape(-1, len(offsets) // _SECTOR, _SECTOR)
+    return np.asarray(np.einsum("ijk,ijk->ij", seen, seen) / (_SECTOR * optics.roughness**2))
+
+
+def local_roughness(leftover: Floats, sources: Sources, optics: Optics) -> Floats:
+    """The SD of what the sources leave unexplained round each one, as a multiple of the usual.
+
+    Misfit close by counts. Further out only the calmer sectors do, so that texture counts and an edge
+    does not. Texture counts double, because sources have been fitted to its peaks.
+    """
+    near = _mean_squares(leftover, sources, _NEAR, optics).mean(1)
+    wide = np.sort(_mean_squares(leftover, sources, _WIDE, optics))[:, :3].mean(1) / 0.72  # 1 under noise
+    excess = np.maximum(near - 1 - _CHANCE_NEAR, 2 * (wide - 1 - _CHANCE_WIDE))
+    return np.sqrt(1 + np.maximum(excess, 0))
+
+
+def structure(leftover: Floats, sources: Sources, optics: Optics) -> Floats:
+    """The root mean square of `leftover` as far out as it can disturb a source, as a multiple of the usual."""
+    return np.sqrt(_mean_squares(leftover, sources, _MIDDLE, optics).mean(1))
