@@ -28,6 +28,8 @@ class Sighting:
     """Its mask within `bounds`, packed."""
     room: float
     """Its distance from the window's sides, as a multiple of the surroundings that it is judged against."""
+    probability: Array | None = None
+    """That of the pixels within `bounds`, if the tiles that saw only parts of the spot misjudged it."""
 
     @property
     def mask(self) -> Mask:

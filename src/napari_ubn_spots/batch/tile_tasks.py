@@ -1,6 +1,6 @@
 """What a worker does for one tile. Every task may be repeated, and leaves the same files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,9 @@ from .tiling import Tiling, bounds_of, box_of, common
 from .workspace import check_reachable
 
 _RIM = 3  # pixels; a neighbour may see a spot this near to a seam as touching its own tile
-_LARGEST_REFIT = 288**3  # pixels: the widest region with its surroundings
+_SLACK = 16  # pixels by which a spot may outgrow its pieces before its window has to
+_MISJUDGED = 0.05  # a mean error in the probability of a spot's pixels
+_LARGEST_REFIT = 304**3  # pixels: the widest region with its surroundings
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Job:
         index, pieces = spot
         corners = np.array([piece.bounds for piece in pieces])
         wanted, limit = _hull(corners), max(_LARGEST_REFIT, self.tiling.window.prod())
-        window = self.tiling.around(wanted, _surroundings(wanted) + np.minimum(self.tiling.halo, 12))
+        window = self.tiling.around(wanted, _surroundings(wanted) + _SLACK)
         if np.diff(window, axis=0).prod() > limit:  # a network, say: it stays in the tiles' pieces
             return None
         while True:
@@ -137,8 +139,14 @@ class Job:
             if not short.any() or np.diff(wider, axis=0).prod() > limit:
                 break
             window = wider
-        sightings = {row: self._sighting(found, row, bounds[row], window) for row in rows}
-        new = {row: one for row, one in sightings.items() if not self._is_final(index, one)}
+        new = {}
+        for row in rows:
+            sighting = self._sighting(found, row, bounds[row], window)
+            if (self._under(self.final_spots, index, sighting) > 0).sum() <= SAME_SPOT * sighting.size:
+                probability = found.images["probability"][box_of(bounds[row], window)]
+                error = self._under(self.images["probability"], index, sighting) - probability[sighting.mask]
+                misjudged = np.abs(error).sum() > _MISJUDGED * sighting.size
+                new[row] = replace(sighting, probability=probability.copy()) if misjudged else sighting
         return Findings(_shifted(found.table.iloc[list(new)], window[0]), list(new.values()))
 
     def paint(self, painting: Painting, progress: Progress) -> None:
@@ -148,12 +156,17 @@ class Job:
         kept = np.where(np.isin(lookup, painting.dropped), 0, lookup)
         numbers = self.final_spots.levels[0][place].reshape(core[1] - core[0])
         candidates, labels, dropped = lookup[numbers], kept[numbers], set(painting.dropped.tolist())
+        images = {"candidates": candidates, "labels": labels}
+        if any(sighting.probability is not None for sighting, _ in painting.sighted):
+            images["probability"] = self.images["probability"].levels[0][place].reshape(labels.shape)
         for sighting, label in painting.sighted:
             both = common(sighting.bounds, core)
             box = box_of(both, core)
             free = sighting.within(both) & (candidates[box] == 0)
             candidates[box][free], labels[box][free] = label, 0 if label in dropped else label
-        for name, values in {"candidates": candidates, "labels": labels}.items():
+            if sighting.probability is not None:
+                images["probability"][box][free] = sighting.probability[box_of(both, sighting.bounds)][free]
+        for name, values in images.items():
             progress.check()
             self.images[name].write(place, self._stored(values), levels=2)
 
@@ -172,10 +185,9 @@ class Job:
         room = float((self.tiling.gaps(bounds, window) / _surroundings(bounds)).min())
         return Sighting(bounds, np.packbits(found.candidates[box_of(bounds, window)] == row + 1), room)
 
-    def _is_final(self, index: FrameIndex, sighting: Sighting) -> bool:
-        """Whether a tile has already settled this spot."""
-        settled = self.final_spots.levels[0][self._place(index, sighting.bounds)]
-        return bool(np.count_nonzero(settled.ravel()[sighting.mask.ravel()]) > SAME_SPOT * sighting.size)
+    def _under(self, image: Pyramid, index: FrameIndex, sighting: Sighting) -> Array:
+        """What the tiles wrote in the pixels of a spot."""
+        return np.asarray(image.levels[0][self._place(index, sighting.bounds)].ravel()[sighting.mask.ravel()])
 
     def _place(self, index: FrameIndex, bounds: Array) -> Box:
         """Where part of a frame lies in the stored arrays."""

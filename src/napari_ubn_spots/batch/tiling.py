@@ -9,8 +9,10 @@ import numpy as np
 from ..arrays import Array
 from ..files.pyramid import Box, Shape, boxes
 from ..image.layout import Layout
+from .memory import WINDOW_PIXELS
 
-_GRAIN = 16  # tiles and halos are multiples of this
+_GRAIN = 16  # windows start at multiples of this, so that their coarse grids are the whole frame's
+_WIDEST_HALO = 128
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,11 @@ class Tiling:
         return np.asarray(np.minimum(self.frame, np.add(self.tile, 2 * np.array(self.halo))))
 
     def around(self, bounds: Array, reach: Array | None = None) -> Array:
-        """`bounds` with the halo, or with `reach` on each side, as far as the frame goes."""
-        return np.asarray(
-            np.clip(bounds + [[-1], [1]] * np.array(self.halo if reach is None else reach), 0, self.frame)
-        )
+        """A window for `bounds` with the halo, or with `reach` on each side."""
+        wide = bounds + [[-1], [1]] * np.array(self.halo if reach is None else reach)
+        wide[0] -= wide[0] % _GRAIN
+        wide[1] += wide[1] % 2
+        return np.asarray(np.clip(wide, 0, self.frame))
 
     def gaps(self, bounds: Array, outer: Array) -> Array:
         """How far `bounds` stay from each side of `outer`. The frame's own edges are infinitely far."""
@@ -70,9 +73,9 @@ def plan_tiles(layout: Layout, pixels: int, chunks: int | tuple[int, ...] | None
         sizes = layout.to_zyx(tuple(np.atleast_1d(chunks)), "chunks")
         if min(sizes) < 1:
             raise ValueError(f"chunks={chunks!r} must be at least 1")
-        tile = tuple(2 * math.ceil(size / 2) for size in sizes)  # even, for the pyramid's sake
-        return Tiling(frame, tile, _halo(layout, min(tile[1:])))
-    halo = _halo(layout, math.sqrt(pixels / min(frame[0], pixels ** (1 / 3))))
+        tile = tuple(_GRAIN * math.ceil(size / _GRAIN) for size in sizes)
+        return Tiling(frame, tile, _halo(layout, WINDOW_PIXELS))
+    halo = _halo(layout, pixels)
     choices = np.meshgrid(*(_lengths(n, pixels) for n in frame), indexing="ij", sparse=True)
     window = math.prod(np.minimum(n, tile + 2.0 * h) for n, tile, h in zip(frame, choices, halo, strict=True))
     work = math.prod(n + 2.0 * h * ((n - 1) // tile) for n, tile, h in zip(frame, choices, halo, strict=True))
@@ -86,8 +89,9 @@ def _lengths(length: int, pixels: int) -> Array:
     return np.unique(_GRAIN * np.ceil(length / np.ceil(length / wanted - 1e-9) / _GRAIN)).astype(int)
 
 
-def _halo(layout: Layout, side: float) -> Shape:
+def _halo(layout: Layout, pixels: int) -> Shape:
     """Wide where that is cheap. It need not hold a whole spot: those that no window holds are refitted."""
-    least = _GRAIN if layout.frame_shape[0] > 1 else 2 * _GRAIN
-    across = int(np.clip(side / 16 // _GRAIN * _GRAIN, least, 128))
+    depth = layout.frame_shape[0]
+    side = math.sqrt(pixels / min(depth, pixels ** (1 / 3)))
+    across = _WIDEST_HALO if depth == 1 else int(np.clip(side / 12 // _GRAIN * _GRAIN, _GRAIN, _WIDEST_HALO))
     return _GRAIN, across, across

@@ -59,7 +59,7 @@ def create_array(parent: zarr.Group, name: str, shape: Shape, dtype: Any, chunks
         shape=shape,
         dtype=dtype,
         chunks=chunks,
-        compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
+        compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
         config=_EVERY_CHUNK,
         **more,
     )
