@@ -171,8 +171,10 @@ def test_a_layer_emptied_or_removed_during_the_run_is_left_alone(viewer, points,
     data = points.data
     assert run(lambda: points.remove(list(range(100)))) == ""
     points.add(data)
+    other = viewer.add_points(data)
+    viewer.layers.selection.active = points
     assert "removed" in run(lambda: viewer.layers.remove(points))
-    assert not viewer.layers and FEATURE not in points.features
+    assert list(viewer.layers) == [other] and FEATURE not in [*points.features, *other.features]
 
 
 def test_cancel_stops_stan_and_leaves_nothing(cmdstan, qtbot, viewer, dock):

@@ -66,8 +66,8 @@ def draw_fit(axes: Axes, fit: OutlierFit) -> None:
     axes.set_xlabel(data.x_names[0], parse_math=False)
     axes.set_ylabel(data.y_name + adjusted, parse_math=False)
     axes.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
         ncols=3,
         frameon=False,
         borderpad=0,

@@ -69,7 +69,8 @@ def _outlier_width(model: Model, mode: Mode) -> float:
         noise = min(noise, 3 * mode.sigma)
     # A few draws from a uniform density fall short of its ends, by a known share.
     outliers = tamed[~mode.members]
-    reach = np.ptp(outliers) * (len(outliers) + 1) / (len(outliers) - 1) if len(outliers) > 1 else 0.0
+    draws = max(len(outliers), mode.parameters[SHARE] * len(tamed))  # some lie hidden among the members
+    reach = np.ptp(outliers) * (draws + 1) / (draws - 1) if len(outliers) > 1 else 0.0
     return max(float(np.ptp(tamed)), float(reach), _LEAST_WIDTH * math.hypot(noise, model.rounding))
 
 

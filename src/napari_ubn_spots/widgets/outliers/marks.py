@@ -76,26 +76,28 @@ def colour_by(layer: Any, feature: str) -> None:
 def draw_line(viewer: Any, points: Any, snapshot: Snapshot, fit: OutlierFit, world: pd.DataFrame) -> None:
     """Replace the last fit's line over the image. Only a line through two coordinates has a place there."""
     written = points.metadata[_KEY] = _written(points)
-    selection = list(viewer.layers.selection)
-    old = written.line_layer() if written.line_layer else None
-    if old is not None and old in viewer.layers and _same_shapes(old.data, written.shapes or []):
-        viewer.layers.remove(old)
-    written.line_layer = None
-    if snapshot.is_line_in_space:
-        shapes = _line_shapes(snapshot, fit, world)
-        ndim, length = shapes[0].shape[1], np.linalg.norm(shapes[-1][0] - shapes[-1][-1])
+    shapes = _line_shapes(snapshot, fit, world) if snapshot.is_line_in_space else []
+    line = written.line_layer() if written.line_layer else None
+    if line is None or line not in viewer.layers or not _same_shapes(line.data, written.shapes or []):
+        line = None
+    elif not shapes or line.ndim != shapes[0].shape[1]:
+        viewer.layers.remove(line)
+        line = None
+    if not shapes:
+        return
+    if line is None:
+        selection, ndim = list(viewer.layers.selection), shapes[0].shape[1]
+        axes = {"units": points.units[-ndim:], "axis_labels": points.axis_labels[-ndim:]}
         line = viewer.add_shapes(
-            shapes,
-            shape_type="path",
-            name=f"{points.name} line",
-            edge_color=LINE_COLOR,
-            edge_width=[float(length / 600)] * (len(shapes) - 1) + [float(length / 250)],
-            opacity=0.9,
-            units=points.units[-ndim:],
-            axis_labels=points.axis_labels[-ndim:],
+            shapes, shape_type="path", name=f"{points.name} line", edge_color=LINE_COLOR, opacity=0.9, **axes
         )
-        written.line_layer, written.shapes = weakref.ref(line), [shape.copy() for shape in line.data]
         viewer.layers.selection = selection
+    else:
+        line.data = shapes
+    length = float(np.linalg.norm(shapes[-1][0] - shapes[-1][-1]))
+    line.edge_width = [length / 600, length / 600, length / 250]
+    line.refresh()
+    written.line_layer, written.shapes = weakref.ref(line), [shape.copy() for shape in line.data]
 
 
 def _line_shapes(snapshot: Snapshot, fit: OutlierFit, world: pd.DataFrame) -> list[Floats]:

@@ -32,7 +32,7 @@ class FitView(QWidget):
         self._name = ""
         self._points: Array = np.empty((0, 2))
         self._selected: Array = np.empty(0, int)
-        self.warnings, self.plot, self.table = Note(), Plot(viewer, 260), FrameTable()
+        self.warnings, self.plot, self.table = Note(), Plot(viewer, 220), FrameTable()
         self.plot.setToolTip("Click a point, or draw around several, to select them in the viewer.")
         self.table.setSortingEnabled(False)
         self.copy_button = button("Copy table", "Copy the summary, for a spreadsheet.", self.table.copy)

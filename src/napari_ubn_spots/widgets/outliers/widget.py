@@ -1,6 +1,7 @@
 """The Outlier regression dock."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
 
 from ...arrays import Array
+from ...outliers.fit import regress
 from ...outliers.result import OutlierFit
+from ...outliers.sample import article_table
 from ...outliers.settings import OutlierSettings
-from ...progress import Progress
 from ..controls import Rows, folded, stack
 from ..form import SettingsForm
-from ..running import Note, RunBar
+from ..running import Note, RunBar, Worker
 from . import marks
 from .choice import ColumnChoice
 from .columns import Snapshot, layer_table
@@ -65,6 +67,9 @@ class OutlierDock(QScrollArea):
         viewer.dims.events.order.connect(self._on_edit)
         viewer.dims.events.ndisplay.connect(self._on_edit)
         self._follow_selection()
+        # A small fit now loads the kernels, so that the first Run is as quick as the next.
+        self.warming, sample = Worker(self), article_table()
+        self.warming.start(partial(regress, sample["x"], sample["y"], OutlierSettings()), lambda _: None)
 
     def sizeHint(self) -> QSize:
         return QSize(400, 700)
@@ -141,13 +146,8 @@ class OutlierDock(QScrollArea):
         self._offer_columns()
         layer, settings = self.layer, self.form.settings()
         snapshot = Snapshot.take(layer, self.choice.predictors, self.choice.response)
-
-        def work(progress: Progress) -> OutlierFit:
-            from ...outliers.fit import regress  # a second of imports, which must not freeze the window
-
-            return regress(snapshot.x, snapshot.y, settings, progress)
-
-        self.run_bar.start(work, lambda fit: self._show_result(layer, snapshot, fit))
+        work = partial(regress, snapshot.x, snapshot.y, settings)
+        self.run_bar.start(work, partial(self._show_result, layer, snapshot))
 
     def _show_result(self, layer: Any, snapshot: Snapshot, fit: OutlierFit) -> None:
         if layer not in self._viewer.layers:
