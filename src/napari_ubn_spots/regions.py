@@ -8,7 +8,7 @@ from .field.intervals import marginals, quantile_images
 from .field.tuning import choose_prior
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.noise_estimate import estimate_noise, find_saturation
-from .image.sample import sample_patches
+from .image.sample import sample_patches, side_by_side
 from .parallel import parallel_map
 from .progress import Progress
 from .result import FrameResult
@@ -23,14 +23,14 @@ _FRAMES_TO_TUNE_ON = 5
 def calibrate(
     frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
 ) -> list[Calibration]:
-    """Each frame's own noise, with one smoothing and edge cost for all, so that retuning makes no false trend."""
+    """Each frame's own noise, and one smoothing and edge cost for all, so that tuning makes no trend."""
     tuned_on = set(np.linspace(0, len(frames) - 1, _FRAMES_TO_TUNE_ON).round().astype(int))
 
     def study(index: int) -> tuple[NoiseModel, float | None, list[Frame]]:
         progress.check()
         patches = sample_patches(frames[index])
         noise = estimate_noise(patches, settings)
-        prepared = [prepare_frame(patch, noise) for patch in patches] if index in tuned_on else []
+        prepared = [prepare_frame(side_by_side(patches), noise)] if index in tuned_on else []
         return noise, find_saturation(patches), prepared
 
     studied = parallel_map(study, range(len(frames)))

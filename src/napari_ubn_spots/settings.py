@@ -45,7 +45,7 @@ class Settings(Record):
     kind: Literal["regions", "puncta"] = Field(
         default="regions",
         title="Kind of spot",
-        description="Regions have an outline, such as nuclei. Puncta are points of light, such as FISH spots.",
+        description="Regions have an outline, like nuclei. Puncta are points of light, like FISH spots.",
     )
     polarity: Literal["bright", "dark", "both"] = Field(
         default="bright",
@@ -112,7 +112,7 @@ class Settings(Record):
         ge=-5,
         le=50,
         title="Edge cost",
-        description="The cost of an edge between two pixels. Lower values keep fainter edges, and more noise.",
+        description="The cost of an edge between two pixels. Lower keeps fainter edges, and more noise.",
     )
     u: Positive | None = Field(
         default=None,

@@ -20,8 +20,8 @@ def fit_field(frame: Frame, calibration: Calibration, settings: Settings, progre
         field = fit_builtin(model, progress)
     elif model.values.size > STAN_PIXELS:
         raise ValueError(
-            f"the Stan engine takes frames of up to {STAN_PIXELS:,} pixels, and this has {model.values.size:,}: "
-            "use the builtin engine, or crop the image"
+            f"the Stan engine takes frames of up to {STAN_PIXELS:,} pixels, and this has "
+            f"{model.values.size:,}: use the builtin engine, or crop the image"
         )
     else:
         from .stan import fit_stan  # cmdstanpy is slow to import

@@ -129,7 +129,7 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
     scale = float32(1 / max(2 * hold.sum(), 1e-9))
     broken = (1 + scale) - (scale * float32(unit)) / field.variance
     for axis, stiffness in enumerate(hold):  # a link that the image's border cuts off is not an edge
-        np.moveaxis(broken, axis, 0)[[0, -1]] -= float32(0.7 * stiffness) * scale
+        broken.swapaxes(axis, 0)[[0, -1]] -= float32(0.7 * stiffness) * scale
     near, sigma = blur(broken, in_pixels(0.8, steps)), in_pixels(_RESIDUAL_REACH, steps)
     residual = blur(np.subtract(frame.values, field.mean, out=broken), sigma)
     bend = np.subtract(blur(field.mean, in_pixels(1.0, steps)), field.mean, out=broken)

@@ -20,7 +20,7 @@ _STEP_SIZE = 0.3  # fixed, since ADVI's own search costs more than the fit and t
 def stan_data(model: Model, start: Floats) -> dict[str, Any]:
     """The data block of `ubn_mrf.stan`."""
     number = np.arange(1, model.values.size + 1).reshape(model.values.shape)
-    lines = [np.moveaxis(number, axis, 0) for axis in range(3)]
+    lines = [number.swapaxes(axis, 0) for axis in range(3)]
     s = 1 / np.sqrt(np.maximum(model.link_stiffness, 1e-12))
     return {
         "pixels": number.size,

@@ -16,7 +16,7 @@ STIFFNESS, SLOPE, CURVATURE, STEP, MOMENTUM = 0, 3, 6, 9, 10
 
 
 def link_flags(shape: tuple[int, ...]) -> Array:
-    """For each pixel, bit `2 * axis` if it has a neighbour before it on that axis, and the next bit if after."""
+    """For each pixel, bit `2 * axis` if it has a neighbour before it on that axis, the next if after."""
     lines = [np.full(length, 3 << 2 * axis, np.uint8) for axis, length in enumerate(shape)]
     for axis, line in enumerate(lines):
         line[0] -= 1 << 2 * axis

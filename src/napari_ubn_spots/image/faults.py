@@ -40,7 +40,7 @@ def find_padding(zeros: Mask) -> Mask:
 
 @kernel
 def _is_spike(values: Floats, z: int, y: int, x: int, sign: float) -> bool:
-    """Whether a pixel stands far above its neighbours, while they do not rise towards it as optics require."""
+    """Whether a pixel stands far above its neighbours, which do not rise towards it as optics require."""
     height, width = values.shape[1:]
     first = second = -np.inf
     near, nearest, far, near_count, far_count = 0.0, -np.inf, 0.0, 0, 0
@@ -76,7 +76,7 @@ def _mark_spikes(start: int, stop: int, values: Floats, usable: Mask) -> None:
 def _mark_edge_rows(values: Floats, usable: Mask) -> None:
     """Mark up to two outermost rows or columns that jump away from the rest along most of their length."""
     for axis in (1, 2):
-        lines, flags = np.moveaxis(values, axis, 0), np.moveaxis(usable, axis, 0)
+        lines, flags = values.swapaxes(axis, 0), usable.swapaxes(axis, 0)
         if len(lines) < 8 or lines[0].size < 16:
             continue
         ends = np.stack([lines[:5], lines[:-6:-1]]).reshape(2, 5, -1)

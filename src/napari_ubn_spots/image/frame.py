@@ -7,8 +7,9 @@ import numpy as np
 from ..arrays import Array, Floats, Mask, Triple
 from ..settings import NoiseModel
 from .faults import find_padding, find_usable
-from .filters import fill_gaps, relative_spacing
+from .filters import relative_spacing
 from .noise import standardise
+from .pyramid import fill_gaps
 
 _GREATEST_VALUE = 1e15  # noise SDs; more is a marker for missing data, and its square would overflow
 

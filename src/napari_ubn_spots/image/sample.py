@@ -33,6 +33,12 @@ def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int = 64) 
     return [_load(pixels, tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
 
 
+def side_by_side(patches: list[Pixels]) -> Pixels:
+    """Patches as one mosaic, for statistics that a few seams do not disturb."""
+    mask = None if patches[0].mask is None else np.dstack([np.asarray(patch.mask) for patch in patches])
+    return replace(patches[0], raw=np.dstack([patch.raw for patch in patches]), mask=mask)
+
+
 def cut_tiles(array: Array, size: tuple[int, int, int]) -> Array:
     """A ZYX array as a stack of whole tiles of `size`, or of less on an axis that is shorter."""
     shape = np.minimum(size, array.shape)

@@ -12,7 +12,8 @@ from scipy import ndimage
 
 from ..arrays import Array, Floats, Labels, Mask
 from ..field.sweeps import link_flags
-from ..image.filters import blur, enlarge, fill_gaps, halve, in_pixels
+from ..image.filters import blur, in_pixels
+from ..image.pyramid import enlarge, fill_gaps, halve
 from ..parallel import inlined, kernel
 from .grid import find_root, grow, neighbour_offsets
 from .runs import Runs
@@ -38,7 +39,10 @@ class Candidates:
 
 @inlined
 def _score(sums: Floats, slot: int, level: float, noise: float, large: float) -> float:
-    """Area times a power of how much steeper its outline is than noise or its own texture. 0 if it has no edge."""
+    """Area times the outline's steepness beyond that of noise or texture, to the power 1.5.
+
+    With that power a nucleus outscores both its nucleoli and its faint cytoplasm.
+    """
     area, outline = sums[slot, _AREA], sums[slot, _OUTLINE]
     steepness = (sums[slot, _FALL] / max(outline, 0.1)) ** 2
     if steepness < 1.4 * _NOISE_SLOPE * noise or sums[slot, _MASS] / area - level > _WIDEST_EDGE * steepness:

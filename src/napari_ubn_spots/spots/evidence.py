@@ -7,9 +7,10 @@ from scipy import ndimage
 from scipy.special import expit
 
 from ..arrays import Floats, Labels, Triple
-from ..image.filters import blur, halve, in_pixels
+from ..image.filters import blur, in_pixels
 from ..image.frame import Frame
 from ..image.noise import restore, standardise
+from ..image.pyramid import halve
 from ..image.sample import cut_tiles
 from .grid import grow, outline_lengths
 from .outline import Outlines
@@ -20,7 +21,7 @@ from .scene import Coarse, any_in_block
 _OUTLINE_COST = 0.35
 _PRIOR_LOG_ODDS = -8.0  # against a spot at any one place and size
 _TEXTURE_REACH = 16.0  # coarse pixels
-_TEXTURE_MULTIPLE = 12.0  # texture is far from Gaussian: its brightest patches stand this many SDs high
+_TEXTURE_MULTIPLE = 35.0  # the contrast of the brightest patches of texture, for the roughness that it adds
 _FAINT, _VERY_FAINT = 0.11, 0.05  # shares of the typical contrast, in the image's units
 
 
@@ -55,14 +56,13 @@ def _roughness_of_noise(steps: Triple) -> float:
     return float(_roughness(noise, np.ones_like(noise), steps).mean())
 
 
-def _background_noise(excess: Floats, spots: Labels, coarse: Coarse, centres: list[Floats]) -> Floats:
+def _background_noise(binned: Floats, spots: Labels, coarse: Coarse, centres: list[Floats]) -> Floats:
     """Near each centre, the SD of white noise that would be as rough as the background is."""
     taken = grow(any_in_block(spots > 0, coarse.factors).astype(np.int32), 2, coarse.steps)
     known = ((taken == 0) & coarse.present).astype(np.float32)
-    rough = _roughness(halve(excess, coarse.factors), known, coarse.steps) * known
+    rough = _roughness(binned, known, coarse.steps) * known
     total, weight = (
-        blur(halve(halve(array, (2, 2, 2)), (2, 2, 2)), in_pixels(_TEXTURE_REACH / 4, coarse.steps))
-        for array in (rough, known)
+        blur(halve(halve(array)), in_pixels(_TEXTURE_REACH / 4, coarse.steps)) for array in (rough, known)
     )
     places = tuple(
         (centre // (4 * factor)).astype(int) for centre, factor in zip(centres, coarse.factors, strict=True)
@@ -76,19 +76,19 @@ def _background_noise(excess: Floats, spots: Labels, coarse: Coarse, centres: li
 
 
 def spot_probabilities(
-    frame: Frame, coarse: Coarse, outlines: Outlines, labels: Labels, typical: float
+    frame: Frame, coarse: Coarse, binned: Floats, outlines: Outlines, labels: Labels, typical: float
 ) -> Floats:
-    """For each label, from 0."""
+    """For each label, from 0. `binned` has the scene's values on the coarse grid."""
     runs, noise = Runs(labels, outlines.count), frame.independent_sd
     contrast = np.maximum(runs.mean(outlines.excess), 1e-9)
     gain = contrast**2 * (runs.sizes - 1) / 2  # one bright pixel, which any outline can find, proves nothing
     cost = _OUTLINE_COST * outline_lengths(labels, outlines.count, frame.steps) - _PRIOR_LOG_ODDS
     clear = gain / noise**2 > 1.2 * cost
-    rough = _background_noise(outlines.excess, np.take(clear, labels), coarse, runs.centres())
+    rough = _background_noise(binned, np.take(clear, labels), coarse, runs.centres())
     above_noise = expit(gain / np.maximum(rough, noise) ** 2 - cost)
     # Only a spot that is faint beside the image's others can be mistaken for texture, and only if the
     # background has texture there, or the spot has no edge to speak of.
-    texture = np.sqrt(np.maximum(rough**2 - noise**2, 0))
+    texture = np.maximum(rough - noise, 0)
     edgeless = np.clip(np.maximum(10 * (outlines.glow - 0.1), 3 - contrast / noise), 0, 1)
     base, top = restore(np.array([0, typical], np.float32), frame.noise)
     zero, very_faint, faint = standardise(

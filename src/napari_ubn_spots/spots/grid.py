@@ -97,7 +97,7 @@ def outline_lengths(labels: Labels, count: int, steps: Triple) -> Floats:
         if labels.shape[axis] > 1:
             differs = np.zeros(labels.shape, bool)
             np.not_equal(flat[stride:], flat[:-stride], out=differs.reshape(-1)[:-stride])
-            np.moveaxis(differs, axis, 0)[-1] = False
+            differs.swapaxes(axis, 0)[-1] = False
             faces = np.flatnonzero(differs)
             lengths += (
                 np.bincount(np.concatenate([flat[faces], flat[faces + stride]]), None, count + 1)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Floats, Labels, Mask, Triple
-from ..image.filters import fill_gaps, halve, interpolate, relative_spacing
+from ..image.filters import relative_spacing
 from ..image.frame import Frame
 from ..image.layout import FrameIndex, Layout
 from ..image.noise import noise_sd
+from ..image.pyramid import fill_gaps, halve, interpolate
 from ..settings import Calibration
 from .grid import grow, relabel
 from .runs import Runs
@@ -64,7 +65,7 @@ def _intensity(
 def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
     touching = np.zeros(count + 1, bool)
     for axis in np.flatnonzero(np.array(labels.shape) > 1):
-        lines, missing = np.moveaxis(labels, axis, 0), ~np.moveaxis(present, axis, 0)
+        lines, missing = labels.swapaxes(axis, 0), ~present.swapaxes(axis, 0)
         touching[lines[[0, -1]]] = True
         if missing.any():
             touching[lines[1:][missing[:-1]]] = touching[lines[:-1][missing[1:]]] = True

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Floats, Labels
 from ..field.sides import side_log_odds
-from ..image.filters import interpolate
 from ..image.noise import restore, standardise
+from ..image.pyramid import interpolate
 from .candidates import Candidates
 from .grid import depth_inside, grow
 from .runs import Runs

@@ -1,14 +1,16 @@
 """A frame as the spot stages see it: spots bright, illumination flattened, and smoothed for finding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Floats, Mask, Triple
-from ..image.filters import blur, halve, in_pixels, interpolate
+from ..image.filters import blur, in_pixels
 from ..image.frame import Frame
+from ..image.pyramid import enlarge, halve, interpolate
 from ..parallel import each_pixel, kernel
+from .grid import grow
 from .trend import illumination
 
 _FINE, _BROAD_PLANE, _BROAD_VOLUME = 0.7, 2.2, 1.5  # pixels
@@ -58,6 +60,20 @@ def _add_detail(start: int, stop: int, guide: Floats, fine: Floats, broad: Float
         guide[i] += detail - detail * float32(variance) / (detail * detail + float32(variance))
 
 
+def _opposite_objects(fit: Floats, coarse: Coarse, noise: float) -> tuple[np.float32, Mask]:
+    """The background's level, and what lies far below it: dust, or spots of the other polarity.
+
+    Left in, they would make the plain background between them look like spots.
+    """
+    sample = np.sort(fit[:, ::3, ::3], axis=None)
+    low, level, high = sample[(len(sample) * np.array([0.35, 0.5, 0.65])).astype(int)]
+    below = fit < low - 4 * (high - low) - 0.5 * noise
+    rim = np.concatenate([below[:, [0, -1]].ravel(), below[..., [0, -1]].ravel()])
+    if not below.any() or rim.mean() > 0.5:  # if it surrounds the image, it is itself the background
+        return level, np.zeros_like(below)
+    return level, grow(below.astype(np.int32), 3, coarse.steps) > 0
+
+
 def build_scene(frame: Frame, median: Floats, variance: float, sign: int) -> Scene:
     """`median` is the field's, and `variance` that of its values far from any edge.
 
@@ -78,4 +94,9 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int) -> Sce
     each_pixel(
         _add_detail, (guide, blur(median, in_pixels(_FINE, frame.steps)), blur(median, broad)), 2 * variance
     )
-    return Scene(frame, sign, coarse, sign * trend, sign * (fit - trend), values, guide)
+    fit = sign * (fit - trend)
+    level, opposite = _opposite_objects(fit, coarse, frame.independent_sd)
+    if opposite.any():
+        np.maximum(guide, level, out=guide, where=enlarge(opposite, coarse.factors, guide.shape))
+        coarse = replace(coarse, present=coarse.present & ~opposite)
+    return Scene(frame, sign, coarse, sign * trend, fit, values, guide)

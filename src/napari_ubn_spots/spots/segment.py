@@ -8,6 +8,7 @@ from scipy.special import expit
 from ..arrays import Floats, Labels, Mask
 from ..field.intervals import Posterior
 from ..image.frame import Frame
+from ..image.pyramid import halve
 from ..progress import Progress
 from .candidates import find_candidates
 from .evidence import spot_probabilities
@@ -36,13 +37,17 @@ def _segment(
 ) -> Spots:
     progress.step(0, "Finding the spots")
     scene = build_scene(frame, median, posterior.least_variance, sign)
-    candidates, coarse = find_candidates(scene), scene.coarse
+    candidates, coarse, binned = (
+        find_candidates(scene),
+        scene.coarse,
+        halve(scene.values, scene.coarse.factors),
+    )
     progress.step(0.4, "Outlining the spots")
     outlines = draw_outlines(scene, candidates)
     del scene, candidates
     progress.step(0.8, "Weighing the spots")
     labels = outlines.zones * (outlines.odds > 0)
-    probability = spot_probabilities(frame, coarse, outlines, labels, typical)
+    probability = spot_probabilities(frame, coarse, binned, outlines, labels, typical)
     adopt_flat_spots(frame, posterior, median, outlines, probability > 0.5, sign)
     kept, zones = probability >= _LEAST_PROBABILITY, Runs(outlines.zones, outlines.count)
     inside = expit(outlines.odds, out=outlines.odds)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import fft
 
 from ..arrays import Floats, Mask, Triple
-from ..image.filters import blur, enlarge, halve, in_pixels, interpolate
+from ..image.filters import blur, in_pixels
+from ..image.pyramid import enlarge, halve, interpolate
 
 _REACH = 8.0  # pixels of the grid given
 _GENTLE = 0.25  # noise SDs a pixel; a link much steeper than this is taken for an edge
@@ -14,11 +15,11 @@ def _integrate(slopes: dict[int, Floats], shape: tuple[int, ...]) -> Floats:
     """The surface whose differences along each axis are nearest to `slopes`, by a cosine transform."""
     divergence, stiffness = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     for axis, slope in slopes.items():
-        lines, along = np.moveaxis(divergence, axis, 0), np.moveaxis(slope, axis, 0)
+        lines, along = divergence.swapaxes(axis, 0), slope.swapaxes(axis, 0)
         between = (along[1:] + along[:-1]) / 2
         lines[1:] += between
         lines[:-1] -= between
-        np.moveaxis(stiffness, axis, -1)[...] += 2 - 2 * np.cos(np.pi * np.arange(shape[axis]) / shape[axis])
+        stiffness.swapaxes(axis, -1)[...] += 2 - 2 * np.cos(np.pi * np.arange(shape[axis]) / shape[axis])
     stiffness[0, 0, 0] = np.inf
     return np.asarray(fft.idctn(fft.dctn(divergence) / stiffness))
 
@@ -32,7 +33,7 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
     typical = {axis: np.zeros(coarse, np.float32) for axis in axes}
 
     def local_mean(array: Floats) -> Floats:
-        return blur(halve(halve(array, (2, 2, 2)), (2, 2, 2)), in_pixels(_REACH / 4, steps))
+        return blur(halve(halve(array)), in_pixels(_REACH / 4, steps))
 
     for _ in range(2):  # on a steep trend, the second round tells edges better
         surprise = np.ones_like(values)
@@ -45,6 +46,6 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
     # Illumination slopes one way over the whole reach. Texture and faint edges do not, and are left in.
     agreement = sum((typical[axis] / np.float32(steps[axis])) ** 2 for axis in axes)
     scatter = local_mean(weight * sum((slopes[axis] / np.float32(steps[axis])) ** 2 for axis in axes)) / total
-    trust = np.clip(4 * agreement / (scatter + np.float32(1e-20)) - 0.4, 0, 1)
+    trust = np.clip(2.5 * agreement / (scatter + np.float32(1e-20)) - 0.75, 0, 1)
     typical = {axis: slope * trust for axis, slope in typical.items()}
     return interpolate(interpolate(4 * _integrate(typical, coarse), middle), values.shape)
