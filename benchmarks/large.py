@@ -1,6 +1,6 @@
-"""Memory and speed of `ubn-spots detect` on images that it fits in chunks.
+"""Memory and speed of `ubn-spots detect` on images that it fits in chunks, and on many small files.
 
-    python benchmarks/large.py [--kind puncta] [--shrink 2] [--folder DIR]
+    python benchmarks/large.py [image] [volume] [files] [--kind puncta] [--shrink 2] [--folder DIR]
 
 Each run is a process of its own, timed from start to exit, on two cores unless it says otherwise. It is
 compared with `detect_spots` on a crop in memory, on the same two cores and after a warm-up. The full
@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import scenes
+import tifffile
 import zarr
 
 CASES = {  # shape, the shape of the crop, and that of the scene which is repeated
@@ -30,16 +31,21 @@ CASES = {  # shape, the shape of the crop, and that of the scene which is repeat
 MEMORY = "1.5GB"  # for the fits; the process itself takes the rest
 
 
-def write_scene(path, shape, period, kind):
-    rng = np.random.default_rng(0)
+def make_scene(shape, kind, seed=0):
+    rng = np.random.default_rng(seed)
     if kind == "regions":
-        scene = scenes.camera(period, rng).image
-    else:
-        scene = scenes.puncta(period, 8, (1.4,) * len(shape), rng).image
+        return scenes.camera(shape, rng).image
+    return scenes.puncta(shape, 8, (1.4,) * len(shape), rng).image
+
+
+def write_scene(path, shape, period, kind):
+    scene = make_scene(period, kind)
     # Mirrored copies, so that the light has no steps where they meet.
     scene = np.pad(scene, [(0, max(n - p, 0)) for n, p in zip(shape, period, strict=True)], "symmetric")
     chunks = (1024, 1024) if len(shape) == 2 else (64, 128, 128)
-    zarr.create_array(path, data=scene[tuple(map(slice, shape))], chunks=chunks)
+    zarr.create_array(
+        path, data=scene[tuple(map(slice, shape))], chunks=chunks, dimension_names=list("zyx"[-len(shape) :])
+    )
 
 
 def in_memory(path, crop, kind):
@@ -71,9 +77,26 @@ def run(arguments, cores):
         return time.perf_counter() - start, peak, child.stdout.read()
 
 
+def detect(source, out, kind, cores):
+    command = ["-c", "from napari_ubn_spots.cli import main; exit(main())", "detect", str(source), "-q"]
+    shutil.rmtree(out, ignore_errors=True)
+    return run([*command, "-o", str(out), "--kind", kind, "--memory", MEMORY], cores)
+
+
+def many_files(folder, kind, count):
+    (folder / "images").mkdir()
+    for seed in range(count):
+        tifffile.imwrite(folder / f"images/{seed}.tif", make_scene((512, 512), kind, seed))
+    detect(folder / "images/0.tif", folder / "out", kind, 2)  # which compiles
+    one = detect(folder / "images/0.tif", folder / "out", kind, 2)[0]
+    alone, both = (detect(folder / "images", folder / "out", kind, cores)[0] for cores in (1, 2))
+    print(f"files of 512 x 512, {kind}: one takes {one:.1f} s")
+    print(f"  {count} take {both:.1f} s on two workers and {alone:.1f} s on one")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=" or ".join(CASES))
+    parser.add_argument("cases", nargs="*", default=[*CASES, "files"], help="image, volume or files")
     parser.add_argument("--kind", choices=["regions", "puncta"], default="regions")
     parser.add_argument("--shrink", type=int, default=1, help="divide y and x by this")
     parser.add_argument("--folder", type=Path, help="where to write; by default the temporary folder")
@@ -83,6 +106,10 @@ def main():
     if options.in_memory:
         return in_memory(*json.loads(options.in_memory))
     for name in options.cases:
+        if name == "files":
+            with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+                many_files(Path(folder), options.kind, 200 // options.shrink**2)
+            continue
         shape, crop, period = CASES[name]
         shape = (*shape[:-2], *(n // options.shrink for n in shape[-2:]))
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
@@ -90,9 +117,7 @@ def main():
             write_scene(source, shape, period, options.kind)
             whole = float(run([__file__, "--in-memory", json.dumps([source, crop, options.kind])], 2)[2])
             print(f"{name} {shape}, {options.kind}: {whole / 1e6:.2f} Mpx/s in memory")
-            command = ["-c", "from napari_ubn_spots.cli import main; exit(main())", "detect", source, "-q"]
-            command += ["-o", str(out), "--kind", options.kind, "--memory", MEMORY]
-            seconds, peak, said = run(command, 2)
+            seconds, peak, said = detect(source, out, options.kind, 2)
             disk = sum(path.stat().st_size for path in out.rglob("*"))
             print(
                 f"  two workers: {seconds:.1f} s, {pixels / seconds / 1e6:.2f} Mpx/s, {said.split(' in ')[0]}"
@@ -101,8 +126,7 @@ def main():
             print(f"  peak memory: {peak / 1e9:.2f} GB (target: 2); disk: {disk / pixels:.1f} bytes a pixel")
             print(f"  a terabyte of 16-bit pixels: {5e11 / pixels * seconds * 2 / 3600:.0f} core-hours")
             if not options.no_scaling:
-                shutil.rmtree(out)
-                alone = run(command, 1)[0]
+                alone = detect(source, out, options.kind, 1)[0]
                 print(
                     f"  one worker: {alone:.1f} s; two are {alone / seconds:.2f} times as fast (target: 1.7)"
                 )

@@ -78,7 +78,11 @@ def test_each_format_gives_the_spots_of_the_api(folder):
         saved = load_result(f"out/results/{name}.ubnspots")
         np.testing.assert_array_equal(saved.labels, result.labels)
         np.testing.assert_array_equal(saved.image, result.image)
-        assert (np.array(Image.open(f"out/overlays/{name}.png")) == (255, 200, 0)).all(axis=-1).any()
+        assert (
+            (np.array(Image.open(f"out/overlays/{name}.png").convert("RGB")) == (255, 200, 0))
+            .all(axis=-1)
+            .any()
+        )
     assert summary[["file", "t", "c", "count", "axes"]].to_numpy().tolist() == [
         ["a.ome.tif", 0, 0, 6, "TYX"],
         ["a.ome.tif", 1, 0, 6, "TYX"],

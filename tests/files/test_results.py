@@ -2,6 +2,7 @@ import json
 import os
 import zipfile
 from dataclasses import fields, replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -68,6 +69,24 @@ def test_nothing_is_lost_even_when_saved_over_itself(result, tmp_path, name, laz
     assert isinstance(loaded.median, da.Array if lazy else np.ndarray)
     assert_same(loaded, result)
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_the_first_format_still_opens():
+    """The file holds two frames of `scenes.ellipsoids`, reviewed. It must never be written again."""
+    old = load_result(Path(__file__).with_name("format_1.ubnspots"))
+    assert (old.name, old.unit, old.layout.axes, old.layout.spacing[2]) == ("two frames", "µm", "TYX", 0.25)
+    assert old.settings.min_probability == 0.6
+    assert old.candidate_table["decision"].tolist() == ["accepted", "rejected", "", ""]
+    assert old.table[["label", "t", "size", "cell"]].to_numpy().tolist() == [
+        [1, 0, 188, 1],
+        [3, 1, 155, 2],
+        [4, 1, 115, 1],
+    ]
+    assert np.bincount(old.labels.ravel())[1:].tolist() == [188, 0, 155, 115]
+    assert old.summary["count"].tolist() == [1, 2]
+    assert old.summary["noise_sd"].round(2).tolist() == [20.15, 19.40]
+    assert old.image.sum() == 754990 and old.median.mean() == pytest.approx(327.757, abs=1e-3)
+    assert (old.lower < old.upper).all()
 
 
 def test_a_result_without_spots(tmp_path):

@@ -27,7 +27,7 @@ from .lazy import load
 from .memory import needs_chunks
 from .outputs import Outputs, State
 from .overlay import save_overlay
-from .workspace import unfinished_folder
+from .workspace import check_reachable, unfinished_folder
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Batch:
 
     def survey(self, source: Input, progress: Progress) -> list[Item]:
         """The images in a file, and how far earlier runs got with them."""
+        check_reachable(self.outputs.folder)
         try:
             first = read_image(source.path)
         except Exception as error:
@@ -148,7 +149,7 @@ class Batch:
             "source": as_text(item.source.path),
         }
         folder = self.outputs.result(item.name, chunked=True)
-        if not whole and (self.chunks or needs_chunks(file.data, layout, self.memory)):
+        if not whole and (self.chunks or needs_chunks(file.data, layout, settings.kind, self.memory)):
             self._make_way(item)
             return detect_in_chunks(
                 file.data,

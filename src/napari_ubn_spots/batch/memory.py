@@ -9,12 +9,12 @@ import numpy as np
 from ..image.layout import Layout
 from .lazy import active_client, is_lazy
 
-FIT_BYTES = 64
+FIT_BYTES = {"regions": 66, "puncta": 100}
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
-WINDOW_PIXELS = 11_000_000
-"""The most pixels that one task fits at once."""
+WINDOW_BYTES = 700_000_000
+"""The most memory for the fit of one window."""
 _SMALLEST_WINDOW = 2**18
 _SURELY_FREE = 2**27
 _MOST_LOADED = 4 * 10**9  # an image that its owner keeps on disk is not loaded if it needs more than this
@@ -37,11 +37,11 @@ def memory_budget(memory: int | None) -> int:
     return int(0.7 * free_memory()) if memory is None else memory
 
 
-def memory_need(layout: Layout, threads: int | None = None) -> int:
+def memory_need(layout: Layout, kind: str, threads: int | None = None) -> int:
     """The peak bytes of fitting an image whole."""
     frame, frames = math.prod(layout.frame_shape), layout.length("T") * layout.length("C")
     return frame * (
-        FIT_BYTES * min(frames, threads or cores()) + (RESULT_BYTES * frames if frames > 1 else 0)
+        FIT_BYTES[kind] * min(frames, threads or cores()) + (RESULT_BYTES * frames if frames > 1 else 0)
     )
 
 
@@ -58,24 +58,24 @@ def task_memory(memory: int | None) -> int:
         return int(min(memory_budget(memory) / cores(), _MOST_LOADED))
     workers = client.scheduler_info()["workers"].values()
     shares = [0.5 * one["memory_limit"] / one["nthreads"] for one in workers if one["memory_limit"]]
-    return int(min(min(shares, default=WINDOW_PIXELS * FIT_BYTES), memory or _MOST_LOADED))
+    return int(min(min(shares, default=WINDOW_BYTES), memory or _MOST_LOADED))
 
 
-def plan_memory(frame_pixels: int, budget: int) -> tuple[int, int]:
+def plan_memory(frame_pixels: int, kind: str, budget: int) -> tuple[int, int]:
     """The pixels in a window, and how many windows to fit at once. Short memory first costs workers."""
-    pixels = min(WINDOW_PIXELS, frame_pixels, budget // FIT_BYTES)
+    pixels = min(frame_pixels, min(WINDOW_BYTES, budget) // FIT_BYTES[kind])
     if pixels < min(frame_pixels, _SMALLEST_WINDOW):
         raise MemoryError(
-            f"even in chunks a fit needs {_SMALLEST_WINDOW * FIT_BYTES / 1e6:.0f} MB of memory, "
+            f"even in chunks a fit needs {_SMALLEST_WINDOW * FIT_BYTES[kind] / 1e6:.0f} MB of memory, "
             f"but it may use only {budget / 1e6:.0f} MB. Allow it more, or close other programs"
         )
-    return pixels, min(cores(), budget // (pixels * FIT_BYTES))
+    return pixels, min(cores(), budget // (pixels * FIT_BYTES[kind]))
 
 
-def needs_chunks(image: Any, layout: Layout, memory: int | None = None) -> bool:
+def needs_chunks(image: Any, layout: Layout, kind: str, memory: int | None = None) -> bool:
     """Whether `detect_spots` fits `image` in chunks: for want of memory, or to use an active cluster."""
     pixels, lazy = math.prod(layout.shape), is_lazy(image)
-    if lazy and pixels > WINDOW_PIXELS and active_client() is not None:
+    if lazy and pixels * FIT_BYTES[kind] > WINDOW_BYTES and active_client() is not None:
         return True
     loading = pixels * np.dtype(image.dtype).itemsize if lazy else 0
-    return not has_room(memory_need(layout) + loading, lazy, memory)
+    return not has_room(memory_need(layout, kind) + loading, lazy, memory)

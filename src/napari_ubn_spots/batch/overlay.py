@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
-from skimage.segmentation import find_boundaries
 
 from ..arrays import Array
 from ..files.atomic import replacing
@@ -17,24 +16,28 @@ from .lazy import load
 _SIDE = 768  # pixels of each panel's longer side
 _MOST_CHANNELS = 8
 _MOST_RINGS = 20_000  # more would hide the image, so each gets a dot
-_MARK = (255, 200, 0)
+_GAMMA = 0.7  # so that dim spots show beside bright ones
+# Pictures have a palette, which is three times as quick to write as RGB: greys, and one colour for marks.
+_WHITE, _MARK = 254, 255
+_PALETTE = [*np.repeat(np.arange(_MARK), 3).tolist(), 255, 200, 0]
 
 
-def shown_frames(result: SpotResult) -> list[FrameIndex]:
+def _shown_frames(result: SpotResult) -> list[FrameIndex]:
     """Each channel of the middle time point."""
     middle = result.layout.length("T") // 2
     return [index for index in result.layout.frames if index.t == middle][:_MOST_CHANNELS]
 
 
 def save_overlay(result: SpotResult, path: Path) -> None:
-    """One panel for each of `shown_frames`. A stack is projected along z."""
-    panels = [_panel(result, index) for index in shown_frames(result)]
+    """One panel for each of `_shown_frames`. A stack is projected along z."""
+    panels = [_panel(result, index) for index in _shown_frames(result)]
     across, (width, height) = math.ceil(math.sqrt(len(panels))), panels[0].size
     picture = Image.new(
-        "RGB", (across * (width + 4) - 4, math.ceil(len(panels) / across) * (height + 4) - 4), "white"
+        "L", (across * (width + 4) - 4, math.ceil(len(panels) / across) * (height + 4) - 4), _WHITE
     )
     for position, panel in enumerate(panels):
         picture.paste(panel, (position % across * (width + 4), position // across * (height + 4)))
+    picture.putpalette(_PALETTE)
     with replacing(path) as partial:
         picture.save(partial, "PNG", compress_level=1)
 
@@ -49,11 +52,11 @@ def _panel(result: SpotResult, index: FrameIndex) -> Image.Image:
         values = layout.frame(result.image, index)
     flat = (np.fmin if result.settings.polarity == "dark" else np.fmax).reduce(values, axis=0)
     grey = Image.fromarray(_stretched(flat)).resize(size, Image.Resampling.BOX)
-    pixels = np.array(grey.convert("RGB"))
+    pixels = np.array(grey)
     if result.settings.kind == "regions":
         labels = result.keep_in(load(layout.view(_coarse(result, "candidates"), index))).max(axis=0)
         resized = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
-        pixels[find_boundaries(resized, mode="inner")] = _MARK
+        pixels[1:][resized[1:] != resized[:-1]] = pixels[:, 1:][resized[:, 1:] != resized[:, :-1]] = _MARK
     panel = Image.fromarray(pixels)
     pen = ImageDraw.Draw(panel)
     if result.settings.kind == "puncta":
@@ -67,7 +70,7 @@ def _panel(result: SpotResult, index: FrameIndex) -> Image.Image:
                 pen.circle(point, min(max(4 * scale, 2), 12), outline=_MARK)
     place = [f"{axis} = {at}" for axis, at in index._asdict().items() if axis in layout.coordinates]
     caption = ", ".join(place + ["projected along z"] * ("z" in layout.coordinates))
-    pen.text((6, 4), caption, fill="white", font_size=20, stroke_width=2, stroke_fill="black")
+    pen.text((6, 4), caption, fill=_WHITE, font_size=20, stroke_width=2, stroke_fill=0)
     return panel
 
 
@@ -80,4 +83,5 @@ def _stretched(values: Array) -> Array:
     finite = sample[np.isfinite(sample)]
     low, high = np.percentile(finite, [0.5, 99.9]) if finite.size else (0, 1)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.asarray(np.nan_to_num((values - low) * (255 / (high - low or 1))).clip(0, 255), np.uint8)
+        shares = np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
+    return np.asarray(_WHITE * shares**_GAMMA, np.uint8)

@@ -9,7 +9,6 @@ import numpy as np
 from ..arrays import Array
 from ..files.pyramid import Box, Shape, boxes
 from ..image.layout import Layout
-from .memory import WINDOW_PIXELS
 
 _GRAIN = 16  # windows start at multiples of this, so that their coarse grids are the whole frame's
 _WIDEST_HALO = 128
@@ -74,7 +73,7 @@ def plan_tiles(layout: Layout, pixels: int, chunks: int | tuple[int, ...] | None
         if min(sizes) < 1:
             raise ValueError(f"chunks={chunks!r} must be at least 1")
         tile = tuple(_GRAIN * math.ceil(size / _GRAIN) for size in sizes)
-        return Tiling(frame, tile, _halo(layout, WINDOW_PIXELS))
+        return Tiling(frame, tile, _halo(layout, pixels))
     halo = _halo(layout, pixels)
     choices = np.meshgrid(*(_lengths(n, pixels) for n in frame), indexing="ij", sparse=True)
     window = math.prod(np.minimum(n, tile + 2.0 * h) for n, tile, h in zip(frame, choices, halo, strict=True))
