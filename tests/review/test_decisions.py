@@ -68,6 +68,7 @@ def test_other_images_are_measured_for_every_candidate_and_for_new_spots(review)
     review.take_mask(mask)
     review.select(min_probability=0)
     assert review.result.table["red_mean_intensity"].tolist() == pytest.approx([7] * 6)
+    assert review.result.table["red_background"].tolist() == pytest.approx([7] * 6)
 
 
 strokes = st.tuples(st.integers(0, 80), st.integers(0, 120), st.integers(1, 30), st.integers(0, 7))

@@ -16,7 +16,7 @@ from napari_ubn_spots.review.spots import spot_box
 
 
 def large_disc(rng):
-    image = rng.normal(size=(520, 520))
+    image = rng.normal(size=(720, 720))
     image[draw.disk((260, 260), 100)] += 4
     return image
 
@@ -24,7 +24,7 @@ def large_disc(rng):
 @pytest.mark.parametrize(
     ("make", "kind", "box"),
     [
-        (lambda rng: scenes.camera((432, 432), rng).image, "regions", np.s_[0:1, 130:290, 0:200]),
+        (lambda rng: scenes.camera((672, 672), rng).image, "regions", np.s_[0:1, 130:290, 0:200]),
         (lambda rng: scenes.ellipsoids((32, 96, 192), 3, rng).image, "regions", np.s_[15:16, 5:90, 70:120]),
         (
             lambda rng: scenes.puncta((320, 320), 8, (1.4, 1.4), rng).image,

@@ -149,18 +149,19 @@ def test_robustness_joins_the_table_and_is_plotted(dock, spots, finish):
     assert dock.measure.plot.axes.lines[0].get_ydata().tolist() == [4] * 5
 
 
-def test_preview_follows_the_settings_and_a_rectangle(viewer, dock, discs, qtbot):
+def test_preview_follows_the_settings_and_a_rectangle(viewer, dock, discs, qtbot, finish):
+    finish(dock.warming)
     viewer.add_image(discs, name="discs", scale=(2, 2))
     viewer.reset_view()
 
     def says(text):
-        qtbot.waitUntil(lambda: dock.preview.note.text() == text, timeout=240_000)
+        qtbot.waitUntil(lambda: dock.preview.note.text() == text, timeout=20_000)
 
     dock.preview.switch.value = True
     says("4 spots in 90 x 130 pixels")
-    dock.form["polarity"].value = "dark"
+    dock.form["noise"].value = "1000"
     says("0 spots in 90 x 130 pixels")
-    dock.form["polarity"].value = "bright"
+    dock.form["noise"].value = ""
     dock.preview.area.value = viewer.add_shapes([[[10, 80], [70, 160]]], shape_type="rectangle")
     says("1 spot in 31 x 41 pixels")
     assert viewer.layers["discs preview"].get_value((40, 120), world=True) > 0
@@ -179,6 +180,11 @@ def test_puncta_are_rings_that_can_be_edited_and_counted_in_cells(
     assert not points.face_color[:, 3].any() and viewer.layers.selection.active is points
 
     points.features = points.features.assign(mine=found["label"] * 2)
+    points.border_color = ["yellow"] * (len(found) - 1) + ["red"]
+    for threshold in (1, 0.5):  # what others put on the layer comes back with its spot
+        dock.form["min_probability"].value = threshold
+    assert points.features["mine"].tolist() == (found["label"] * 2).tolist()
+    assert np.flatnonzero(points.border_color[:, 1] == 0).tolist() == [len(found) - 1]
     points.selected_data = {0}
     assert dock.browser.label == found["label"][0]
     points.remove_selected()

@@ -146,12 +146,12 @@ def test_a_second_run_updates_its_layers_but_keeps_the_users_work(viewer, dock, 
     viewer.add_image(discs, name="discs")
     run(dock)
     first = list(viewer.layers)
-    dock.form["polarity"].value = "dark"
+    dock.form["noise"].value = "1000"
     assert len(run(dock).table) == 0
     assert list(viewer.layers) == first and not first[-1].data.any()
 
     first[-1].data[70:80, 100:110] = 7  # as from the console, which napari does not announce
-    dock.form["polarity"].value = "bright"
+    dock.form["noise"].value = ""
     assert len(run(dock, "Your review is kept as discs spots (reviewed).").table) == 4
     assert set(names(viewer)) - {"current spot"} == {"discs", *RESULTS, "discs spots (reviewed)"}
     viewer.layers.selection.active = first[-1]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Labels
+from ..arrays import Array, Labels
 from ..assemble import Assembly
 from ..detect import calibrate, detect_frame, frame_reader
 from ..image.frame import Pixels
@@ -21,6 +21,9 @@ LIMITS = ("min_probability", "min_size", "max_size")
 """The settings that never refit."""
 _MARGIN = 48  # pixels round the box at first
 _WIDEST_MARGIN = 384
+_CLEARANCE = 24  # pixels round a spot from which its background is judged
+_LEAST_SIDE = 448  # a smaller crop could lie mostly in one large spot, and take it for the background
+_GRID = 8  # the fit's coarser grids must fall where those of the whole frame do
 
 
 @dataclass(frozen=True)
@@ -58,19 +61,32 @@ class Previewer:
             if not self._calibrations:
                 self._calibrations = calibrate(read, self.layout, self.settings, progress.part(0, 0.5))
         ends = np.array([[side.start, side.stop - 1] for side in box]).T
-        steps, margin = self.layout.spacing[2] / np.array(self.layout.spacing), _MARGIN
+        margin = _MARGIN
         while True:
-            outer = box_around(ends, margin * steps, self.layout.frame_shape)
+            outer = self._surround(ends, margin)
             fit = self._fit(crop(read(index), outer), self._calibrations[index], progress.part(0.5, 1))
             inner = box_around(ends - corner(outer), 0, fit.layout.shape)
-            core = box_around(ends, margin * steps / 2, self.layout.frame_shape)
-            beyond = fit.labels.copy()
-            beyond[
-                tuple(slice(c.start - o.start, c.stop - o.start) for c, o in zip(core, outer, strict=True))
-            ] = 0
-            if margin >= _WIDEST_MARGIN or not np.intersect1d(beyond[beyond > 0], fit.labels[inner]).size:
+            if margin >= _WIDEST_MARGIN or not self._cuts_a_spot(fit.labels, inner, outer):
                 return Preview(fit, inner)
             margin *= 2
+
+    def _surround(self, ends: Array, margin: int) -> Box:
+        reach = margin * self.layout.spacing[2] / np.array(self.layout.spacing)
+        if self.settings.kind == "regions":
+            reach[1:] = np.maximum(reach[1:], (_LEAST_SIDE - np.ptp(ends, axis=0)[1:]) / 2)
+        box = box_around(ends, reach, self.layout.frame_shape)
+        return tuple(slice(side.start - side.start % _GRID, side.stop) for side in box)
+
+    def _cuts_a_spot(self, labels: Labels, inner: Box, outer: Box) -> bool:
+        """Whether a spot that shows in `inner` comes close to an edge of the crop that is not the image's."""
+        edges = labels.copy()
+        steps = np.ceil(_CLEARANCE * self.layout.spacing[2] / np.array(self.layout.spacing)).astype(int)
+        clear = tuple(
+            slice(step * (side.start > 0), -step if side.stop < n else None)
+            for side, n, step in zip(outer, self.layout.frame_shape, steps, strict=True)
+        )
+        edges[clear] = 0
+        return bool(np.isin(labels[inner], edges[edges > 0], kind="table").any())
 
     def _fit(self, pixels: Pixels, calibration: Calibration, progress: Progress) -> SpotResult:
         layout = Layout("ZYX", pixels.raw.shape, self.layout.spacing)

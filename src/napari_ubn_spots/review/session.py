@@ -185,7 +185,7 @@ def locate_in_cells(result: SpotResult, cells: Any) -> pd.DataFrame:
 def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
     """`label` and the intensities in another image of every candidate, kept or not."""
     table = result.candidate_table
-    old = [column for column in table.columns if column.startswith(f"{name}_") and "intensity" in column]
+    old = [column for column in table.columns if column.startswith(f"{name}_")]
     rows = table.drop(columns=old)
     measured = measure_other(rows, result.candidates, result.candidates, result.layout, image, name)
     return measured[["label", *measured.columns.difference(rows.columns, sort=False)]]

@@ -23,13 +23,13 @@ from .view import look_at
 
 _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
     "spots": lambda result: result.table,
-    "all candidates": lambda result: result.candidate_table,
+    "candidates": lambda result: result.candidate_table,
     "frames": lambda result: result.summary,
     "cells": lambda result: result.cell_table,
 }
 _FIRST = ["label", "probability", "size", "decision"]
 _GAP = 2  # pixels between a spot and its marker
-_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 1, 1, 0], [0, 1, 1, 0.9]]}
+_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]]}
 _CLICK_REACH = 3  # screen pixels that the mouse may move in a click
 
 
@@ -44,7 +44,7 @@ class Browser(QWidget):
         self.label: int | None = None
         """The spot that a decision would apply to."""
         self.marker = ScratchLayer(
-            self._viewer, MARKER, "image", colormap=_MARKER_COLOURS, contrast_limits=(0, 1), rgb=False
+            self._viewer, MARKER, "image", colormap=_MARKER_COLOURS, contrast_limits=(0, 2), rgb=False
         )
         actions = {
             "Next": ("N", "Go to the next doubtful spot, the least certain first.", self.next_doubtful),
@@ -64,7 +64,7 @@ class Browser(QWidget):
         self.table.setMinimumHeight(100)
         self.note.setMinimumHeight(2 * self.fontMetrics().height())
         stack(self, row(*self.buttons.values()), row(self.note, self.shows), self.table)
-        self.shows.native.setMaximumWidth(110)
+        self.shows.native.setFixedWidth(100)
         self.shows.changed.connect(self._refresh)
         if selection := self.table.selectionModel():
             selection.currentRowChanged.connect(self._on_row)
@@ -117,7 +117,7 @@ class Browser(QWidget):
         result, grid, found = mirror.link.result, mirror.link.grid, mirror.link.review.row(label or 0)
         self.label, self._touring = label if len(found) else None, False
         if self.label is None:
-            self.marker.remove()
+            self.marker.hide()
         else:
             box, inside = spot_box(result, found, _GAP + 1)
             if centre:
@@ -125,8 +125,9 @@ class Browser(QWidget):
             plane = tuple(result.layout.result_axes.index(axis) for axis in "YX")
             near = ndimage.binary_dilation(inside, iterations=_GAP, axes=plane)
             ring = ndimage.binary_dilation(near, axes=plane) & ~near
+            dashes = 1 + sum(np.indices(ring.shape, sparse=True)[axis] // 2 for axis in plane) % 2
             where = shifted(grid.placement, grid.from_result(corner(box)))
-            self.marker.show("current spot", grid.expand(ring.astype(np.uint8)), where)
+            self.marker.show("current spot", grid.expand((ring * dashes).astype(np.uint8)), where)
             mirror.select(self.label)
         self._describe()
 
@@ -153,11 +154,11 @@ class Browser(QWidget):
     def _describe(self) -> None:
         review = self._desk.mirror.link.review
         found, waiting = review.row(self.label or 0), len(review.doubtful())
-        text = f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} to review."
+        text = f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
         if len(found):
             kept = review.result.kept[review.result.candidate_table.index.get_loc(found.index[0])]
             state = found["decision"].iloc[0] or ("kept" if kept else "not kept")
-            text = f"Spot {self.label}: probability {found['probability'].iloc[0]:.2f}, {state}.\n{text}"
+            text = f"Spot {self.label}: p = {found['probability'].iloc[0]:.2f}, {state}\n{text}"
         self.note.say(text)
         usable = {"Next": waiting, "Accept": len(found), "Reject": len(found), "Undo": review.can_undo}
         for name, enabled in usable.items():

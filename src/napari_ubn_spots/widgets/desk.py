@@ -144,7 +144,7 @@ class Desk(QObject):
             if not mirror.layers:
                 if mirror is self.current:
                     self.switch_to(None)
-                self._mirrors.pop(link).setParent(None)
+                self._mirrors.pop(link).deleteLater()
 
     def _on_picked(self, label: int) -> None:
         if self.sender() is self.current:

@@ -24,6 +24,8 @@ from .saving import SavePanel, SettingsFiles
 from .threshold import ThresholdPanel, describe_count
 from .view import current_frame
 
+_WARMING = "Getting ready, {:.0%}. This takes a while only the first time, when the detector is compiled."
+
 
 class DetectWidget(Container[Widget]):
     """Detects spots in the active image layer. The tools for review appear when there is a result."""
@@ -96,7 +98,7 @@ class Dock(QScrollArea):
         self.browser.visited.connect(self.profile.recentre)
         self.measure.table_filled.connect(self._show_table)
         ViewWatcher(self._viewer, self).settled.connect(self._show_counts)
-        self.warming.progressed.connect(lambda done, text: self._warming_note.say(f"{text} ({done:.0%})"))
+        self.warming.progressed.connect(lambda done, _: self._warming_note.say(_WARMING.format(done)))
         self.warming.busy_changed.connect(lambda _: self._warming_note.say(""))
 
     def _open(self) -> None:

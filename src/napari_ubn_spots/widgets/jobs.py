@@ -10,14 +10,19 @@ from .. import detect
 from ..progress import Progress
 from ..review.session import Review
 from ..samples import LayerData
-from .layers import Link, result_layers
+from .layers import Link, label_colours, result_layers
 from .placement import Placement
 from .source import Source
 
 
+def _compile_labels() -> None:
+    """napari compiles kernels for its first Labels layer, which would stall the window."""
+    Labels(np.zeros((2, 2), np.int32), colormap=label_colours())
+
+
 def warm_up(progress: Progress) -> None:
-    """Compile the kernels, and those with which napari would stall at its first Labels layer."""
-    Labels(np.zeros((2, 2), np.int32))
+    """Compile the kernels, or load them from the disk."""
+    _compile_labels()
     detect.warm_up(progress)
 
 
@@ -35,5 +40,5 @@ def fit(
     }
     link = Link(Review(replace(result, **known)), source=source)
     _ = link.result.summary
-    Labels(np.zeros((2, 2), np.int32))
+    _compile_labels()
     return link, result_layers(link)

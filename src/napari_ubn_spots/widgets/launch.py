@@ -12,7 +12,7 @@ from ..files.images import read_image
 from ..files.results import is_result
 from ..samples import LayerData, nuclei
 from .contributions import read_results
-from .layers import contrast_limits
+from .layers import contrast_limits, viewable
 from .placement import calibrated
 from .source import ORIGIN, Origin
 
@@ -23,7 +23,8 @@ _LOADED_BYTES = 2**28  # a smaller file is read at once, so that stepping throug
 def image_layers(path: Path) -> list[LayerData]:
     """A file's image with its axes and pixel size, one layer for each channel."""
     file = read_image(path)
-    data = np.asarray(file.data) if file.data.nbytes <= _LOADED_BYTES else file.data
+    data = file.data
+    levels = [np.asarray(data)] if data.nbytes <= _LOADED_BYTES else [data, *file.levels]
     origin, name = Origin.of_file(file, path.resolve()), path.resolve().stem.removesuffix(".ome")
     if file.series_count > 1:
         origin = replace(
@@ -31,23 +32,30 @@ def image_layers(path: Path) -> list[LayerData]:
         )
     axes = file.axes or ""
     if "C" not in axes or data.shape[axes.index("C")] == 1:
-        return [_layer(data, origin, name=name)]
+        return [_layer(levels, origin, name=name)]
     layers, before = [], axes.index("C")
     for c in range(data.shape[before]):
         own = replace(origin, axes=axes.replace("C", ""), code=f"{origin.code}[{':, ' * before}{c}]")
         title = dict(enumerate(file.channel_names)).get(c) or f"c{c}"
         style = {"colormap": _COLOURS[c % len(_COLOURS)], "blending": "additive"}
-        layers.append(_layer(data[(slice(None),) * before + (c,)], own, name=f"{name} {title}", **style))
+        layers.append(
+            _layer(
+                [level[(slice(None),) * before + (c,)] for level in levels],
+                own,
+                name=f"{name} {title}",
+                **style,
+            )
+        )
     return layers
 
 
-def _layer(data: Any, origin: Origin, **options: Any) -> LayerData:
+def _layer(levels: list[Any], origin: Origin, **options: Any) -> LayerData:
     rgb = origin.axes is not None and origin.axes.endswith("S")
     if origin.axes is not None:
         options |= calibrated(origin.axes.removesuffix("S"), origin.steps, origin.unit)
     if not rgb:
-        options["contrast_limits"] = contrast_limits(data, top=99.98)
-    return data, options | {"rgb": rgb, "metadata": {ORIGIN: origin}}, "image"
+        options["contrast_limits"] = contrast_limits(levels[-1], top=99.98)
+    return viewable(levels, rgb), options | {"rgb": rgb, "metadata": {ORIGIN: origin}}, "image"
 
 
 def read_layers(paths: Sequence[Path]) -> list[LayerData]:

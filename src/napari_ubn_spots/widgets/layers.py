@@ -4,10 +4,14 @@ import weakref
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import pandas as pd
+from napari.utils.colormaps import CyclicLabelColormap
+from skimage.color import hsv2rgb
 
 from ..arrays import Floats
+from ..batch.lazy import is_lazy
 from ..result import SpotResult
 from ..review.session import Review
 from ..review.spots import positions
@@ -20,6 +24,8 @@ LINK, ROLE = "ubn_spots", "ubn_spots_role"
 INPUT, MEDIAN, WIDTH, SPOTS, POINTS = "input", "median", "interval width", "spots", "points"
 PREVIEW, MARKER = "preview", "marker"
 _SAMPLE = 2**16  # pixels from which contrast limits are taken
+_LARGEST_PLANE = 2**26
+_COLOURS = 34
 
 
 @dataclass(eq=False)
@@ -79,6 +85,15 @@ def mask_data(link: Link) -> Any:
     return _as_data([link.result.keep_in(level) for level in _levels(link.result, "candidates")], link.grid)
 
 
+def label_colours() -> Any:
+    """Bright colours only: napari's include greys, in which an outline is lost."""
+    hues = np.arange(_COLOURS) * 0.382 % 1  # the golden angle keeps neighbouring labels apart
+    colours = hsv2rgb(np.stack([hues, np.full(_COLOURS, 0.7), np.ones(_COLOURS)], axis=1))
+    return CyclicLabelColormap(
+        colors=np.vstack([np.zeros(4), np.pad(colours, [(0, 0), (0, 1)], constant_values=1)])
+    )
+
+
 def label_features(result: SpotResult) -> pd.DataFrame:
     """The table, with the column by which napari matches rows to labels."""
     return result.table.assign(index=result.table["label"])
@@ -90,7 +105,7 @@ def point_data(link: Link) -> Floats:
 
 def ring_size(result: SpotResult) -> float:
     """A diameter in pixels that leaves a punctum visible inside its ring."""
-    return max(8.0, *(7 * (chosen.spot_width or (0, 0, 0))[2] for chosen in result.calibrations.values()))
+    return max(7.0, *(7 * (chosen.spot_width or (0, 0, 0))[2] for chosen in result.calibrations.values()))
 
 
 def contrast_limits(image: Any, top: float = 99.9) -> tuple[float, float]:
@@ -129,12 +144,17 @@ def result_layers(link: Link) -> dict[str, LayerData]:
         ),
         SPOTS: (
             mask_data(link),
-            {"features": label_features(result), "visible": not is_puncta, "opacity": 0.5},
+            {
+                "features": label_features(result),
+                "visible": not is_puncta,
+                "opacity": 0.5,
+                "colormap": label_colours(),
+            },
             "labels",
         ),
     }
     if is_puncta:
-        rings = {"face_color": "transparent", "border_color": "#ffd43b", "border_width": 0.08}
+        rings = {"face_color": "transparent", "border_color": "#ffd43b", "border_width": 0.05}
         style = {"size": ring_size(result), "canvas_size_limits": (5, 10000), "ndim": len(grid.axes), **rings}
         layers[POINTS] = (point_data(link), {"features": result.table.copy(), **style}, "points")
     for role, (_, options, _) in layers.items():
@@ -144,6 +164,15 @@ def result_layers(link: Link) -> dict[str, LayerData]:
 
 def layer_name(result: SpotResult, role: str) -> str:
     return f"{result.name} {role}".strip()
+
+
+def viewable(levels: list[Any], rgb: bool) -> Any:
+    """An image layer's data. napari reads a lazy plane whole, so a huge one gets coarser levels."""
+    levels, halve = list(levels), (..., slice(None, None, 2), slice(None, None, 2), *[slice(None)] * rgb)
+    if is_lazy(levels[0]):
+        while np.prod(levels[-1].shape[-2 - rgb :][:2]) > _LARGEST_PLANE:
+            levels.append(da.asarray(levels[-1])[halve])
+    return levels if len(levels) > 1 else levels[0]
 
 
 def input_layer(link: Link) -> LayerData:
@@ -159,7 +188,7 @@ def input_layer(link: Link) -> LayerData:
     }
     if not rgb:
         options["contrast_limits"] = contrast_limits(result.image)
-    return result.image, options | placement, "image"
+    return viewable([result.image], rgb), options | placement, "image"
 
 
 def take_edits(link: Link, role: str | None, data: Any, features: Any) -> list[int]:

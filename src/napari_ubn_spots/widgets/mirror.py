@@ -1,11 +1,10 @@
 """Keeping a review and its layers the same, in both directions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ..review.session import Review
@@ -22,6 +21,7 @@ from .layers import (
     role_of,
     take_edits,
 )
+from .marks import Marks
 from .running import describe
 
 _LARGEST_OUTLINED = 1400  # pixels on a side
@@ -39,11 +39,10 @@ class Mirror(QObject):
         self._viewer, self.link = viewer, link
         self._writing = False
         self._columns = set(link.result.table.columns) | {"index"}
+        self._marks = {SPOTS: Marks(), POINTS: Marks()}
         self._edited = QTimer(self)  # napari announces some edits before it makes them
         self._edited.setSingleShot(True)
         self._edited.timeout.connect(self.pull)
-        self._contour = 0
-        viewer.dims.events.ndisplay.connect(self._on_ndisplay, position="first")
 
     @property
     def layers(self) -> dict[str | None, Any]:
@@ -77,8 +76,7 @@ class Mirror(QObject):
         """Draw the spots as outlines, which leave them visible, unless those would be too thin to see."""
         layer, side = self.layers.get(SPOTS), max(self.link.result.layout.frame_shape[1:])
         if layer is not None and side <= _LARGEST_OUTLINED:
-            self._contour, layer.opacity = 1 + (side > _LARGEST_OUTLINED / 2), 1.0
-            layer.contour = self._contour if self._viewer.dims.ndisplay == 2 else 0
+            layer.contour, layer.opacity = 1 + (side > _LARGEST_OUTLINED / 2), 1.0
 
     def release(self, layer: Any) -> None:
         layer.events.disconnect(self)
@@ -133,19 +131,24 @@ class Mirror(QObject):
 
     def _push(self, redrawn: bool) -> None:
         result, layers = self.link.result, self.layers
-        writers: dict[str, Callable[[Any, bool], None]] = {
-            SPOTS: self._write_mask,
-            POINTS: self._write_points,
-        }
-        with self._quietly():
-            for role in writers.keys() & layers.keys():
-                writers[role](layers[role], redrawn)
         self._columns |= set(result.table.columns)
+        with self._quietly():
+            for role, marks in self._marks.items():
+                if (layer := layers.get(role)) is None:
+                    continue
+                marks.collect(layer, self._columns)
+                if role == SPOTS:
+                    self._write_mask(layer, redrawn)
+                else:
+                    layer.selected_data = set()
+                    layer.data = point_data(self.link)
+                marks.restore(layer, label_features(result) if role == SPOTS else result.table)
         self.changed.emit()
 
     def _write_mask(self, layer: Any, redrawn: bool) -> None:
         link = self.link
-        if link.result.is_lazy or layer.data.shape != link.grid.expand(link.result.candidates).shape:
+        own = link.grid.expand(link.result.candidates)
+        if link.result.is_lazy or (layer.data.shape, layer.data.dtype) != (own.shape, own.dtype):
             layer.data = mask_data(link)
             layer.editable = not link.result.is_lazy
         else:
@@ -154,27 +157,6 @@ class Mirror(QObject):
                 mask[...] = 0
             link.review.draw_mask(mask)
             layer.refresh(extent=False)
-        layer.features = self._with_users_columns(label_features(link.result), layer.features)
-
-    def _write_points(self, layer: Any, _redrawn: bool) -> None:
-        features = self._with_users_columns(self.link.result.table, layer.features)
-        old_rows = pd.Index(layer.features["label"].drop_duplicates()).get_indexer(
-            pd.Index(features["label"])
-        )
-        colours = {name: getattr(layer, name) for name in ("face_color", "border_color")}
-        layer.selected_data = set()
-        layer.data = point_data(self.link)
-        layer.features = features
-        for name, old in colours.items():  # colours that were given point by point move with their points
-            if len(features) and getattr(layer, f"{name}_mode") == "direct" and (old != old[:1]).any():
-                setattr(layer, name, old[old_rows])
-
-    def _with_users_columns(self, table: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
-        """Columns that the user or another widget gave a layer stay with their spots."""
-        own = [column for column in features.columns if column not in self._columns | set(table.columns)]
-        if not own or "label" not in features:
-            return table.copy()
-        return table.merge(features[["label", *own]].drop_duplicates("label"), on="label", how="left")
 
     def _on_edit(self, event: Any) -> None:
         if not self._writing and not str(getattr(event, "action", "")).endswith("ing"):
@@ -192,14 +174,6 @@ class Mirror(QObject):
             ]
             for label in labels.dropna():
                 self.picked.emit(int(label))
-
-    def _on_ndisplay(self, event: Any) -> None:
-        """napari warns at every redraw of outlines in 3D, where it cannot show them."""
-        if (layer := self.layers.get(SPOTS)) is not None:
-            if event.value == 3:
-                self._contour, layer.contour = layer.contour, 0
-            else:
-                QTimer.singleShot(0, lambda: setattr(layer, "contour", self._contour))
 
     def _on_input_moved(self, _event: object) -> None:
         if (source := self.link.source) is not None and source.layer.ndim == len(self.link.grid.axes):

@@ -13,7 +13,7 @@ from ..review.preview import LIMITS, Preview, Previewer, fit_settings
 from ..review.spots import Box, box_around, corner
 from .controls import ViewWatcher, choice, row, stack, users_layers
 from .inputs import Inputs
-from .layers import PREVIEW
+from .layers import PREVIEW, label_colours
 from .overlays import outlines
 from .placement import Grid, shifted
 from .running import Note, Worker, describe
@@ -37,7 +37,7 @@ class PreviewPanel(QWidget):
             tooltip="Preview the part in view, or the box round the last shape of a Shapes layer.",
         )
         self.note, self.worker = Note(), Worker(self)
-        self.scratch = ScratchLayer(viewer, PREVIEW, "labels", opacity=0.45)
+        self.scratch = ScratchLayer(viewer, PREVIEW, "labels", opacity=0.45, colormap=label_colours())
         self.latest: Preview | None = None
         self._previewer: tuple[object, Previewer] | None = None
         self._asked: tuple[Previewer, FrameIndex, Box] | None = None

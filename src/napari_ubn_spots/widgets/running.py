@@ -240,6 +240,8 @@ class RunBar(QWidget):
 
     def attempt(self, action: Callable[[], object]) -> None:
         """Call `action` now, and show its error, if any, as the status."""
+        if self.status.styleSheet():  # an earlier complaint
+            self.say(self._blocked)
         try:
             action()
         except Exception as error:

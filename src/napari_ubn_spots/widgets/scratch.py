@@ -29,6 +29,10 @@ class ScratchLayer:
             layers.selection = selected
         self.layer.editable = False
 
+    def hide(self) -> None:
+        if self.layer is not None:
+            self.layer.visible = False
+
     def remove(self) -> None:
         layer, self.layer = self.layer, None
         if layer in self._viewer.layers:

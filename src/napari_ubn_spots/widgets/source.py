@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from ..files.images import FILE_SUFFIXES, ImageFile, is_zarr, read_image
@@ -120,8 +121,6 @@ class Source:
         if self.time is None:
             return array
         if not isinstance(array, np.ndarray):
-            import dask.array as da
-
             array = da.asarray(array)  # slicing a zarr array would load it
         return array[(slice(None),) * self.whole_layout.axes.index("T") + (slice(self.time, self.time + 1),)]
 

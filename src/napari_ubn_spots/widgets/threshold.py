@@ -54,9 +54,10 @@ def describe_count(result: SpotResult, index: FrameIndex) -> str:
         f"{spots(int(here['count']))} ({100 * result.settings.level:g}% interval "
         f"{here['count_lower']:.0f} to {here['count_upper']:.0f})"
     )
+    false = f"{result.expected_false:.1f} expected to be false"
     if len(summary) > 1:
-        count += f" in this frame, {summary['count'].sum()} in all"
-    return f"{count}; {result.expected_false:.1f} expected to be false"
+        return f"{count} in this frame\n{summary['count'].sum()} in all, {false}"
+    return f"{count}\n{false}"
 
 
 class ThresholdPanel(QWidget):
