@@ -99,6 +99,7 @@ def test_puncta_are_added_moved_and_deleted():
     labels, points = found["label"].to_numpy(), positions(found, review.result.layout)
     assert review.take_points(labels, points) == []
     assert review.take_points(labels[1:], points[1:]) == [labels[0]]
+    assert row(review, labels[0])[["decision", "manual"]].tolist() == ["rejected", True]
 
     # A point that napari adds copies the features, and so the label, of another.
     added, *_ = review.take_points(np.append(labels[1:], labels[-1]), np.vstack([points[1:], points[0]]))
@@ -125,7 +126,7 @@ def test_a_point_added_beside_a_bright_one_stays_apart_from_it():
     image = np.random.default_rng(0).normal(size=(64, 64))
     for column, peak in ((30, 40), (35, 1.5)):
         image += peak * np.exp(-((y - 30) ** 2 + (x - column) ** 2) / (2 * 1.4**2))
-    review = Review(detect_spots(image, kind="puncta", spot_width=1.4, min_probability=1))
+    review = Review(detect_spots(image, kind="puncta", spot_width=1.4, min_probability=0.99))
     points = positions(review.result.table, review.result.layout)
     added, *_ = review.take_points(np.array([1, 1]), np.vstack([points, [30, 34]]))
     assert row(review, added)["x"] > 33 and row(review, added)["amplitude"] < 5

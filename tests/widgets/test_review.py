@@ -70,7 +70,7 @@ def test_threshold_and_size_limits_never_refit(dock, spots):
     dock.form["min_probability"].value = 0.2
     assert shown(spots) == [1, 2, 3, 4] and dock.threshold.histogram.counts[1:].sum() == 4
     dock.form["min_size"].value = str(sizes[:4].max())
-    assert shown(spots) == [sizes[:4].idxmax() + 1] and dock.threshold.count.text().startswith("1 spot ")
+    assert shown(spots) == [sizes[:4].idxmax() + 1] and dock.threshold.count.text().startswith("1 spot,")
     assert dock.desk.result.median is median and not dock.run_bar.busy
 
 
@@ -191,11 +191,9 @@ def test_puncta_are_rings_that_can_be_edited_and_counted_in_cells(
     qtbot.waitUntil(lambda: dock.desk.mirror.link.review.edited)
     points.add([5.0, 6.0])
     qtbot.waitUntil(lambda: points.features["manual"].any())
-    dock.form["min_probability"].value = 1
-    assert (
-        points.data[-1] == pytest.approx([5, 6], abs=2)
-        and found["label"][0] not in points.features["label"].tolist()
-    )
+    dock.form["min_probability"].value = 0.8
+    assert points.data[-1] == pytest.approx([5, 6], abs=2)
+    assert found["label"][0] not in points.features["label"].tolist()
     assert (points.features["mine"] == points.features["label"] * 2)[:-1].all()
 
     dock.measure.count_button.click()

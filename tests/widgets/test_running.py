@@ -54,7 +54,7 @@ def test_run_gives_the_layers_of_the_api_once_however_often_it_is_pressed(
     wanted = detect_spots(discs, engine=engine)
     for name, values in zip(RESULTS, (wanted.median, wanted.width, wanted.labels), strict=True):
         assert np.array_equal(viewer.layers[name].data, values)
-    assert dock.threshold.count.text().startswith("2 spots (95% interval ")
+    assert dock.threshold.count.text().startswith("2 spots, 0.0 expected to be false\nTrue count: 2 to ")
 
 
 @pytest.mark.parametrize(

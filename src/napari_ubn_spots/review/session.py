@@ -122,9 +122,10 @@ class Review:
             1
         )
         deleted: list[int] = np.delete(kept["label"].to_numpy(), rows[known]).tolist()
-        if not changed.any():
-            if deleted:
-                self.decide(deleted, REJECTED)
+        if not changed.any() and not deleted:
+            return []
+        if not changed.any() and result.is_lazy:
+            self.decide(deleted, REJECTED)
             return deleted
         edit = Edit(result, self.pixels, removed=set(deleted))
         for row in np.flatnonzero(changed):

@@ -154,7 +154,7 @@ def result_layers(link: Link) -> dict[str, LayerData]:
         ),
     }
     if is_puncta:
-        rings = {"face_color": "transparent", "border_color": "#ffd43b", "border_width": 0.05}
+        rings = {"face_color": "transparent", "border_color": "#ffd43b", "border_width": 0.07}
         style = {"size": ring_size(result), "canvas_size_limits": (5, 10000), "ndim": len(grid.axes), **rings}
         layers[POINTS] = (point_data(link), {"features": result.table.copy(), **style}, "points")
     for role, (_, options, _) in layers.items():

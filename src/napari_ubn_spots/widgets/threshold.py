@@ -50,14 +50,14 @@ def spots(count: int) -> str:
 def describe_count(result: SpotResult, index: FrameIndex) -> str:
     summary = result.summary
     here = summary.iloc[list(result.calibrations).index(index)]
-    count = (
-        f"{spots(int(here['count']))} ({100 * result.settings.level:g}% interval "
-        f"{here['count_lower']:.0f} to {here['count_upper']:.0f})"
-    )
-    false = f"{result.expected_false:.1f} expected to be false"
+    lines = [
+        f"{spots(int(here['count']))}, {here['expected_false']:.1f} expected to be false",
+        f"True count: {here['count_lower']:.0f} to {here['count_upper']:.0f} "
+        f"({100 * result.settings.level:g}% interval)",
+    ]
     if len(summary) > 1:
-        return f"{count} in this frame\n{summary['count'].sum()} in all, {false}"
-    return f"{count}\n{false}"
+        lines.insert(0, f"{spots(len(result.table))} in all. In this frame:")
+    return "\n".join(lines)
 
 
 class ThresholdPanel(QWidget):
