@@ -1,6 +1,7 @@
 """Joining the results of single frames into the result of an image."""
 
 import threading
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,10 +69,11 @@ class Assembly:
         for index, rows in tables.items():
             lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows)]])
             frame = self._layout.view(candidates, index)
-            frame[...] = lookup[frame]
+            frame[...] = np.take(lookup, frame)
             start += len(rows)
+        images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         return SpotResult(
-            **{name: self._arrays[name] for name in IMAGES},
+            **images,
             candidates=candidates,
             candidate_table=table,
             calibrations=self._calibrations,

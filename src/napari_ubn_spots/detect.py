@@ -15,7 +15,7 @@ from .batch.lazy import Frames, as_array, frames_of, is_lazy, load
 from .batch.memory import needs_chunks
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.layout import FrameIndex, Layout, read_layout
-from .parallel import parallel_map
+from .parallel import cancellable, parallel_map
 from .progress import Progress
 from .result import FrameResult, SpotResult
 from .settings import Calibration, Settings
@@ -118,16 +118,14 @@ def calibrate(
     pixels: FrameReader, layout: Layout, settings: Settings, progress: Progress
 ) -> dict[FrameIndex, Calibration]:
     """The noise of each frame, and the smoothing and edge cost that the frames of each channel share."""
-    width = settings.spot_width and layout.to_zyx(settings.spot_width, "spot_width", absent=0.0)
+    width = layout.to_zyx(settings.spot_width, "spot_width", absent=0.0) if settings.spot_width else None
     channels = sorted({index.c for index in layout.frames})
     calibrations: dict[FrameIndex, Calibration] = {}
     for done, channel in enumerate(channels):
         part = progress.part(done / len(channels), (done + 1) / len(channels))
         part.step(0, "Measuring the noise")
         indices = [index for index in layout.frames if index.c == channel]
-        chosen = _kind(settings).calibrate(
-            [pixels(index) for index in indices], settings, width or None, part
-        )
+        chosen = _kind(settings).calibrate([pixels(index) for index in indices], settings, width, part)
         calibrations.update(zip(indices, chosen, strict=True))
     return dict(sorted(calibrations.items()))
 
@@ -136,7 +134,8 @@ def detect_frame(
     pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
 ) -> FrameResult:
     """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
-    return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
+    with cancellable(progress):
+        return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
 
 
 def warm_up(progress: Progress) -> None:

@@ -10,16 +10,19 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
 
 from .arrays import Array
+from .progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _serial = ContextVar("serial", default=False)
 # Every fast-math liberty except assuming that there is no NaN or infinity.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -47,10 +50,23 @@ def single_thread() -> Iterator[None]:
         _serial.reset(token)
 
 
+@contextmanager
+def cancellable(progress: Progress) -> Iterator[None]:
+    """Let `progress` stop the enclosed work before any kernel, since one stage of a huge frame takes long."""
+    token = _progress.set(progress)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
+
+
+def _cores() -> int:
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
-    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    return ThreadPoolExecutor(cores, "ubn-spots", initializer=_serial.set, initargs=(True,))
+    return ThreadPoolExecutor(_cores(), "ubn-spots", initializer=_serial.set, initargs=(True,))
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
@@ -76,11 +92,14 @@ def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments:
 
     `pixels` is the size of the whole job. The outcome must not depend on where the ranges are cut.
     """
-    cores = 1 if _serial.get() else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    parts = max(1, min(cores, count, pixels // _SMALLEST_TASK))
-    parallel_map(
-        lambda part: function(count * part // parts, count * (part + 1) // parts, *arguments), range(parts)
-    )
+    if progress := _progress.get():
+        progress.check()
+    parts = min(_cores(), count, pixels // _SMALLEST_TASK)
+    if parts < 2 or _serial.get():
+        function(0, count, *arguments)
+    else:
+        cuts = [count * part // parts for part in range(parts + 1)]
+        parallel_map(lambda span: function(*span, *arguments), pairwise(cuts))
 
 
 def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *numbers: float) -> None:

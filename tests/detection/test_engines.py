@@ -20,7 +20,7 @@ from napari_ubn_spots.field.sweeps import elbo_sweep
 from napari_ubn_spots.parallel import single_thread
 
 
-def model_of(image, s=0.15, edge_cost=2.0, depth=np.inf):
+def model_of(image, s=0.15, edge_cost=2.5, depth=np.inf):
     values = image.reshape(-1, *image.shape[-2:]).astype(np.float32)
     return Model(values, np.ones_like(values), s, edge_cost, (depth, 1.0, 1.0))
 
@@ -48,12 +48,12 @@ def elbo(model, mean, variance):
 
 
 def kernel_gradient(model, mean):
-    """With no variance and no momentum, a sweep moves each mean by its gradient times its new variance."""
+    """With no variance, a sweep moves each mean by its gradient times its new variance."""
     grid = builtin.Grid(model)
     now = grid.flatten(mean), grid.flatten(np.zeros_like(mean))
     after = now[0].copy(), now[1].copy()
     links = np.stack([model.link_stiffness, model.link_edge_cost], 1).astype(np.float32)
-    elbo_sweep(0, grid.size, now, after, grid.data, grid.strides, links, 0.0)
+    elbo_sweep(0, grid.size, now, after, grid.data, grid.strides, links)
     return (grid.unflatten(after[0]) - mean) / grid.unflatten(after[1])
 
 

@@ -108,7 +108,7 @@ def test_spots_can_be_measured_in_another_image(camera, rng):
 
 
 def test_selecting_shares_the_fit_and_keeps_labels(rng):
-    result = detect_spots(scenes.ellipsoids((256, 256), 0.8, rng).image)
+    result = detect_spots(scenes.ellipsoids((256, 256), 0.55, rng).image)
     strict, small = result.select(min_probability=0.99), result.select(max_size=150)
     assert strict.median is result.median
     assert 0 < len(strict.table) < len(result.table) < len(result.select(0).table)

@@ -13,6 +13,8 @@ from ..progress import Progress
 from .model import Field, Model
 from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, link_flags, relax_blocks
 
+ELBO_SWEEPS = 3
+"""More would gain little, and at low edge costs would drift to the optimum with every link broken."""
 _SWEEPS_A_PASS = 8  # even, so that each pass ends in the buffer where it began
 _BLOCK_PIXELS = 2**15  # what fits in a core's cache
 _FIRST_CURVATURE = 0.4  # nearly convex, yet it takes little from an edge's height
@@ -94,18 +96,18 @@ def relax(model: Model, grid: Grid, guess: Floats, progress: Progress) -> Floats
     return even
 
 
-def maximise_elbo(model: Model, grid: Grid, mean: Floats, sweeps: int, progress: Progress) -> Field:
+def maximise_elbo(model: Model, grid: Grid, mean: Floats, progress: Progress) -> Field:
     """Coordinate ascent on the ELBO from flat means, which are overwritten."""
     links = np.stack([model.link_stiffness, model.link_edge_cost], 1).astype(np.float32)
     variance = np.full_like(mean, 1 / (1 + 2 * model.link_hold.sum()))
-    now, after = (mean, variance), (mean.copy(), variance.copy())
-    for _ in range(sweeps):
+    now, after = (mean, variance), (np.zeros_like(mean), np.zeros_like(mean))
+    for _ in range(ELBO_SWEEPS):
         progress.check()
-        in_ranges(elbo_sweep, grid.size, grid.size, now, after, grid.data, grid.strides, links, 0.5)
+        in_ranges(elbo_sweep, grid.size, grid.size, now, after, grid.data, grid.strides, links)
         now, after = after, now
     return Field(grid.unflatten(now[0]), grid.unflatten(now[1]))
 
 
 def fit_builtin(model: Model, progress: Progress) -> Field:
     grid = Grid(model)
-    return maximise_elbo(model, grid, relax(model, grid, first_guess(model), progress), 4, progress)
+    return maximise_elbo(model, grid, relax(model, grid, first_guess(model), progress), progress)

@@ -18,6 +18,7 @@ from ..image.noise import restore
 from ..parallel import each_pixel, kernel
 from ..progress import Progress
 from ..settings import Calibration
+from .builtin import ELBO_SWEEPS
 from .model import Field, Model
 from .sides import side_log_odds
 from .sweeps import logistic
@@ -150,10 +151,8 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     del evidence, sides
     odds *= np.sign(jump)
     progress.step(0.5, "Working out the intervals")
-    hold = Model(
-        frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps
-    ).link_hold
-    bulk = _bulk_variance(hold)
+    model = Model(frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps)
+    hold, bulk = model.loosen(model.link_hold, ELBO_SWEEPS, spread=3), _bulk_variance(model.link_hold)
     return Posterior(
         mean, _standard_deviation(frame, field, hold, bulk), jump, odds, bulk * frame.noise.correlation
     )

@@ -5,6 +5,7 @@ log p(mu | y) = -sum over pixels  precision * (y - mu)**2 / 2
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Model:
     @property
     def link_stiffness(self) -> Floats:
         """`1 / s**2` for z, y and x. A longer link allows a larger difference."""
-        return 1 / (self.s * np.array(self.steps)) ** 2
+        return np.asarray(1 / (self.s * np.array(self.steps)) ** 2)
 
     @property
     def link_barrier(self) -> Floats:
@@ -39,15 +40,16 @@ class Model:
     def link_edge_cost(self) -> Floats:
         return np.asarray(np.log(np.expm1(np.maximum(self.link_barrier, 1e-9))))
 
-    @property
+    @cached_property
     def link_hold(self) -> Floats:
         """The stiffness of an unbroken link on each axis: `1 / s**2` times the chance that it holds."""
-        hold = self.link_stiffness
-        for _ in range(4):
-            variance = 2 / (1 + 2 * hold.sum())
-            hold = self.link_stiffness / (
-                1 + np.exp(variance * self.link_stiffness / 2 - self.link_edge_cost)
-            )
+        return self.loosen(self.link_stiffness, 4, spread=1)
+
+    def loosen(self, hold: Floats, steps: int, spread: float) -> Floats:
+        """`hold` after `steps` updates of the variances in a level area, which count `spread` times."""
+        stiffness, edge_cost = self.link_stiffness, self.link_edge_cost
+        for _ in range(steps):
+            hold = stiffness / (1 + np.exp(spread * stiffness / (1 + 2 * hold.sum()) - edge_cost))
         return hold
 
 

@@ -1,16 +1,15 @@
 """Which side of an edge a pixel lies on, from its own value and the run of the outline through it."""
 
-import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Floats, Triple
-from ..image.filters import blur, in_pixels
+from ..image.filters import blur, same_noise_as
 from ..parallel import each_pixel, kernel
 from .sweeps import logistic
 
 # Chosen on simulated ellipses and ellipsoids at contrasts of 1 to 3, for few wrong pixels and for
-# calibrated probabilities. A voxel has more neighbours than a pixel, so fewer steps reach as many.
-_PLANE_REACH, _VOLUME_REACH = 1.6, 1.05
+# calibrated probabilities.
+_REACH = 1.6
 _PULL, _FAR_PULL, _UNSHRINK = 9.0, 6.0, 1.8
 _CAUTION = 0.68  # mean-field odds are too sure, because they ignore that neighbours move together
 
@@ -30,7 +29,7 @@ def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -
     `evidence` is each pixel's log likelihood ratio. `sides` starts at 1 for upper and -1 for lower, and
     is overwritten.
     """
-    sigma = in_pixels(_VOLUME_REACH if np.isfinite(steps[0]) else _PLANE_REACH, steps)
+    sigma = same_noise_as(_REACH, steps)
     for _ in range(rounds):
         odds = blur(sides, sigma)
         each_pixel(_update, (evidence, odds, blur(odds, sigma), sides))

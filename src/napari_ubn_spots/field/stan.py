@@ -64,4 +64,4 @@ def fit_stan(model: Model, seed: int, progress: Progress) -> Field:
     start = grid.unflatten(relax(model, grid, first_guess(model), progress.silent()))
     mean = run_advi(model, start, seed, progress)[0]
     # ADVI does not write its SDs. At its optimum they follow from the means.
-    return Field(mean, maximise_elbo(model, grid, grid.flatten(mean), 1, progress).variance)
+    return Field(mean, maximise_elbo(model, grid, grid.flatten(mean), progress).variance)

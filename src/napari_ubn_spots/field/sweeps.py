@@ -100,9 +100,14 @@ def relax_blocks(
 
 @inlined
 def _hold(difference: float32, variance: float32, linked: int, link: tuple[float32, float32]) -> float32:
-    """A link's expected stiffness: `1 / s**2` times the probability that it is unbroken."""
+    """A link's expected stiffness: `1 / s**2` times the probability that it is unbroken.
+
+    The factor 3 is what three-point Gauss-Hermite quadrature gives for a link whose ends are level.
+    """
     stiffness, edge_cost = link
-    unbroken = logistic(edge_cost - float32(0.5) * stiffness * (difference * difference + variance))
+    unbroken = logistic(
+        edge_cost - float32(0.5) * stiffness * (difference * difference + float32(3) * variance)
+    )
     return stiffness * unbroken if linked else float32(0)
 
 
@@ -115,11 +120,10 @@ def elbo_sweep(
     data: tuple[Floats, Floats, Array],
     strides: Array,
     links: Floats,
-    momentum: float,
 ) -> None:
     """Move each pixel's mean and variance to where the ELBO is stationary, given its neighbours'.
 
-    `links` has each axis's stiffness and edge cost. `after` holds the previous means on entry.
+    `links` has each axis's stiffness and edge cost.
     """
     (mean, variance), (next_mean, next_variance), (values, precision, flags) = now, after, data
     plane, line, one, margin = uint64(strides[0]), uint64(strides[1]), uint64(1), strides.max()
@@ -144,5 +148,4 @@ def elbo_sweep(
             b = _hold(back, spread + variance[i + plane], linked & 2, z)
             total, force = total + a + b, force + a * front + b * back
         spread = float32(1) / total
-        inertia = float32(momentum) * (float32(1) - precision[i] * spread)  # a lone pixel needs none
-        next_mean[i], next_variance[i] = here + inertia * (here - next_mean[i]) + force * spread, spread
+        next_mean[i], next_variance[i] = here + force * spread, spread

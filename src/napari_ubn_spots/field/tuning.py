@@ -48,7 +48,9 @@ def _tiles(frames: list[Frame]) -> tuple[Frame, tuple[int, ...]]:
         if len(values) <= count
         else by_structure[np.union1d(ranks, np.arange(count - len(ranks)) + 2)]
     )
-    mosaic = replace(frames[0], values=np.dstack(values[picked]), weight=np.dstack(weight[picked]))
+    mosaic = replace(
+        frames[0], values=np.dstack(list(values[picked])), weight=np.dstack(list(weight[picked]))
+    )
     return mosaic, values.shape[1:]
 
 
@@ -66,7 +68,7 @@ def _like_the_noise(frame: Frame) -> Floats:
 
 def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:
     """The smoothing and edge cost with the least estimated error on `frames`, which have one shape."""
-    ladder = _VOLUME_LADDER if len(frames[0].values) > 1 else _PLANE_LADDER
+    ladder = _VOLUME_LADDER if len(frames[0].values) > 3 and frames[0].steps[0] < 1.8 else _PLANE_LADDER
     if settings.smoothing is not None:
         ladder = [min(ladder, key=lambda rung: abs(np.log(rung[0] / (settings.smoothing or 1))))]
     candidates = [resolve(settings, *rung) for rung in ladder]
@@ -96,9 +98,9 @@ def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) ->
 
     scores = parallel_map(errors, candidates)
     best = min(scores, key=lambda score: float(score.sum()))
-    # The smoothest candidate that is within one standard error of the best.
+    # The smoothest candidate that is within two standard errors of the best.
     return next(
         candidate
         for candidate, score in zip(candidates, scores, strict=True)
-        if (score - best).sum() <= np.linalg.norm(score - best)
+        if (score - best).sum() <= 2 * np.linalg.norm(score - best)
     )

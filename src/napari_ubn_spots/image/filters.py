@@ -21,6 +21,11 @@ def in_pixels(length: float, steps: Triple) -> Triple:
     return length / steps[0], length / steps[1], length / steps[2]
 
 
+def same_noise_as(sigma: float, steps: Triple) -> Triple:
+    """A blur that averages about as many pixels as one of `sigma` does in a plane. Close planes need less."""
+    return in_pixels(sigma * min(steps[0] / 3.3, 1) ** (1 / 3), steps)
+
+
 @lru_cache(256)
 def gaussian_taps(sigma: float) -> Floats:
     """A Gaussian's weights at offsets 0, 1, 2 and so on to about three SDs, in a multiple of four."""
@@ -45,7 +50,8 @@ def _mirror(index: int, length: int) -> int:
 def _weighted_sum(source: Floats, starts: Array, taps: Floats, out: Floats, at: int, width: int) -> None:
     """`out[at + x]` = the sum over k of `taps[k] * (source[starts[k, 0] + x] + source[starts[k, 1] + x])`.
 
-    The first tap is the centre, which counts once. Four taps a pass save stores. Unsigned indices spare numba its check for negative ones.
+    The first tap is the centre, which counts once. Four taps a pass save stores.
+    Unsigned indices spare numba its check for negative ones.
     """
     target = uint64(at)
     for k in range(0, len(taps), 4):

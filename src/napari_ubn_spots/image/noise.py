@@ -1,42 +1,45 @@
 """The change of scale that makes the noise SD 1 at every level of signal.
 
 With variance `v = sd**2 + gain * (signal - level)` this is a square root (Anscombe's transform). It
-continues as a straight line below a knee, where too few photons are left for the root to work.
+continues as a straight line below a knee, so that values under the background cannot make it undefined.
 """
 
 import numpy as np
+from numpy import float32, uint64
 
 from ..arrays import Array, Floats
-from ..parallel import in_ranges, kernel
+from ..parallel import each_pixel, kernel
 from ..settings import NoiseModel
 
+_KNEE = 0.25  # share of the background's variance
 
-def _knee(noise: NoiseModel) -> tuple[float, float]:
-    """The gain in noise SDs, and the SD at the knee as a multiple of `noise.sd`."""
+
+def _root(noise: NoiseModel) -> tuple[float, float, float]:
+    """In units of `noise.sd`: the gain, and the transform's scale at `noise.level` and at the knee."""
     gain = noise.gain / noise.sd
-    return gain, float(np.sqrt(max(3 / 8 * gain**2, 1 / 4))) if gain else 1.0
+    return gain, float(np.sqrt(1 + 3 / 8 * gain**2)), float(np.sqrt(_KNEE + 3 / 8 * gain**2))
 
 
 @kernel
-def _stabilise(start: int, stop: int, values: Floats, gain: float, knee: float) -> None:
-    bend, base = np.float32((knee**2 - 1) / gain), np.float32(max(knee, 1.0))
-    origin = max(bend, np.float32(0))
-    for i in range(np.uint64(start), np.uint64(stop)):
+def _stabilise(start: int, stop: int, values: Floats, gain: float, base: float, knee: float) -> None:
+    bend = float32((_KNEE - 1) / gain)
+    for i in range(uint64(start), uint64(stop)):
         above = max(values[i], bend)
-        root = np.sqrt(np.float32(1) + np.float32(gain) * above)
-        values[i] = np.float32(2) * (above - origin) / (root + base) + (values[i] - above) / np.float32(knee)
+        root = np.sqrt(float32(base**2) + float32(gain) * above)
+        values[i] = float32(2) * above / (root + float32(base)) + (values[i] - above) / float32(knee)
 
 
 @kernel
-def _destabilise(start: int, stop: int, values: Floats, gain: float, knee: float, out: Floats) -> None:
-    slope, base = np.float32(gain / 4), np.float32(max(knee, 1.0))
-    bend, origin = np.float32(2 * (knee - base) / gain), np.float32(max((knee**2 - 1) / gain, 0.0))
-    at_bend = np.float32((knee**2 - 1) / gain - 3 / 8 * gain)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        above = max(values[i], bend) if values[i] == values[i] else values[i]
-        signal = origin + above * (base + slope * above) + (values[i] - above) * np.float32(knee)
+def _destabilise(
+    start: int, stop: int, values: Floats, out: Floats, gain: float, base: float, knee: float
+) -> None:
+    quarter, bend = float32(gain / 4), float32(2 * (knee - base) / gain)
+    for i in range(uint64(start), uint64(stop)):
+        above = max(values[i], bend)
+        signal = above * (float32(base) + quarter * above) + (values[i] - above) * float32(knee)
         # The mean of a root is below the root of the mean, by a quarter of a photon when there are many.
-        out[i] = signal + min(max((signal - at_bend) * np.float32(0.25), np.float32(0)), slope)
+        variance = max(float32(1) + float32(gain) * signal, float32(0))
+        out[i] = signal + quarter * variance / (variance + float32(0.4 * gain**2))
 
 
 def standardise(values: Array, noise: NoiseModel) -> Floats:
@@ -47,7 +50,7 @@ def standardise(values: Array, noise: NoiseModel) -> Floats:
         centred /= noise.sd
         scaled = centred.astype(np.float32, copy=False)
     if noise.gain:
-        in_ranges(_stabilise, scaled.size, scaled.size, scaled.reshape(-1), *_knee(noise))
+        each_pixel(_stabilise, [scaled], *_root(noise))
     return scaled
 
 
@@ -55,8 +58,8 @@ def restore(values: Floats, noise: NoiseModel) -> Floats:
     """From means of standardised values back to the image's units, without bias."""
     signal = np.ascontiguousarray(values, np.float32)
     if noise.gain:
-        flat, signal = signal.reshape(-1), np.empty_like(signal)
-        in_ranges(_destabilise, flat.size, flat.size, flat, *_knee(noise), signal.reshape(-1))
+        roots, signal = signal, np.empty_like(signal)
+        each_pixel(_destabilise, [roots, signal], *_root(noise))
     single_is_enough = abs(noise.level) < 1e4 * noise.sd and 1e-30 < noise.sd < 1e30
     restored: Floats = np.multiply(signal, noise.sd, dtype=np.float32 if single_is_enough else np.float64)
     restored += noise.level
@@ -64,6 +67,8 @@ def restore(values: Floats, noise: NoiseModel) -> Floats:
 
 
 def noise_sd(signal: Array, noise: NoiseModel) -> Floats:
-    """The noise SD at `signal`, in the image's units."""
-    gain, knee = _knee(noise)
-    return np.asarray(noise.sd * np.sqrt(np.maximum(1 + gain * (signal - noise.level) / noise.sd, knee**2)))
+    """The noise SD at `signal` in the image's units, and never below that of 3/8 of a photon."""
+    gain, base, knee = _root(noise)
+    return np.asarray(
+        noise.sd * np.sqrt(np.maximum(base**2 + gain * (signal - noise.level) / noise.sd, knee**2))
+    )

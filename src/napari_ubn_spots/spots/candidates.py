@@ -116,7 +116,7 @@ def _grow_tree(
 @kernel
 def _label_winners(order: Array, parents: Labels, wins: Mask) -> Labels:
     """For each pixel, 1 plus the rank of the outermost winning area that holds it, or 0."""
-    ranks = np.zeros(len(order), np.int32)
+    ranks = np.zeros(len(parents), np.int32)
     for rank in range(len(order) - 1, -1, -1):
         pixel = order[rank]
         ranks[pixel] = ranks[parents[pixel]] or (rank + 1) * wins[pixel]
@@ -125,11 +125,21 @@ def _label_winners(order: Array, parents: Labels, wins: Mask) -> Labels:
 
 def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:
     """The chosen areas of the coarse guide, and the level of each label's outline."""
-    faces = np.repeat(1 / np.array(scene.coarse.steps), 2)
-    # An area along most of the image's border is the background, round spots of the other polarity.
-    most_border = float(faces @ (guide.size / np.repeat(guide.shape, 2))) / 2
-    flat, flags = guide.reshape(-1), link_flags(guide.shape).reshape(-1)
+    faces, present = np.repeat(1 / np.array(scene.coarse.steps), 2), scene.coarse.present
+    flat, flags = guide.reshape(-1), link_flags(guide.shape)
     order = np.argsort(-flat)
+    if not present.all():  # the edge of missing data is a border too
+        order = order[present.reshape(-1)[order]]
+        for axis in range(3):
+            lines, absent = flags.swapaxes(axis, 0), (~present).swapaxes(axis, 0).view(np.uint8)
+            lines[1:] -= absent[:-1] << 2 * axis
+            lines[:-1] -= absent[1:] << 2 * axis + 1
+    # An area along most of the border is the background.
+    unlinked = ~flags * present
+    most_border = float(
+        sum(face * np.count_nonzero(unlinked & 1 << side) for side, face in enumerate(faces)) / 2
+    )
+    flags = flags.reshape(-1)
     large = float(np.prod([max(_LARGE / step, 1) for step in scene.coarse.steps]))
     tree = _grow_tree(
         flat,
@@ -162,7 +172,7 @@ def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> t
     for axis in np.flatnonzero(np.array(areas.shape) > 1):
         enclosed[gaps.take([0, -1], axis)] = False
     if enclosed.any():
-        holes = Runs(gaps * enclosed[gaps], count)
+        holes = Runs(np.where(enclosed[gaps], gaps, 0), count)
         # The pixel before a run of a hole belongs to the area round it.
         owners = np.zeros(count + 1, np.int32)
         owners[holes.labels] = areas.reshape(-1)[holes.bounds[0] - 1]

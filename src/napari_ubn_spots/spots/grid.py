@@ -90,8 +90,8 @@ def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
     return np.sqrt(out, out=out)
 
 
-def outline_lengths(labels: Labels, count: int, steps: Triple) -> Floats:
-    """For each label, the faces that it shares with other pixels, each weighted by its area."""
+def outline_lengths(labels: Labels, count: int) -> Floats:
+    """For each label, the number of faces that it shares with other pixels."""
     lengths, flat = np.zeros(count + 1), labels.reshape(-1)
     for axis, stride in enumerate(neighbour_offsets(labels.shape)[1::2]):
         if labels.shape[axis] > 1:
@@ -99,10 +99,7 @@ def outline_lengths(labels: Labels, count: int, steps: Triple) -> Floats:
             np.not_equal(flat[stride:], flat[:-stride], out=differs.reshape(-1)[:-stride])
             differs.swapaxes(axis, 0)[-1] = False
             faces = np.flatnonzero(differs)
-            lengths += (
-                np.bincount(np.concatenate([flat[faces], flat[faces + stride]]), None, count + 1)
-                / steps[axis]
-            )
+            lengths += np.bincount(np.concatenate([flat[faces], flat[faces + stride]]), None, count + 1)
     return lengths
 
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import float32, uint64
+from scipy import ndimage
 
 from ..arrays import Floats, Mask, Triple
-from ..image.filters import blur, in_pixels
+from ..image.filters import blur, in_pixels, same_noise_as
 from ..image.frame import Frame
 from ..image.pyramid import enlarge, halve, interpolate
 from ..parallel import each_pixel, kernel
 from .grid import grow
 from .trend import illumination
 
-_FINE, _BROAD_PLANE, _BROAD_VOLUME = 0.7, 2.2, 1.5  # pixels
+_FINE, _BROAD = 0.7, 2.2  # pixels
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,33 @@ def _add_detail(start: int, stop: int, guide: Floats, fine: Floats, broad: Float
         guide[i] += detail - detail * float32(variance) / (detail * detail + float32(variance))
 
 
-def _opposite_objects(fit: Floats, coarse: Coarse, noise: float) -> tuple[np.float32, Mask]:
+def _middle_range(values: Floats, present: Mask) -> tuple[float, float]:
+    """The range of the background, if it is the greater part of `values`. Otherwise it is very wide."""
+    sample = np.sort(values[:, ::3, ::3][present[:, ::3, ::3]])
+    if not len(sample):
+        return -np.inf, np.inf
+    low, high = sample[(len(sample) * np.array([0.35, 0.65])).astype(int)]
+    return low - 4 * (high - low), high + 4 * (high - low)
+
+
+def _opposite_objects(fit: Floats, coarse: Coarse, noise: float) -> tuple[Floats, Mask]:
     """The background's level, and what lies far below it: dust, or spots of the other polarity.
 
     Left in, they would make the plain background between them look like spots.
     """
-    sample = np.sort(fit[:, ::3, ::3], axis=None)
-    low, level, high = sample[(len(sample) * np.array([0.35, 0.5, 0.65])).astype(int)]
-    below = fit < low - 4 * (high - low) - 0.5 * noise
+    levels = [fit, halve(fit)]
+    levels.append(halve(levels[-1]))
+    window = [5 if step < 2 else 3 for step in coarse.steps]
+    level = ndimage.median_filter(
+        levels[-1][::2, ::2, ::2], np.minimum(window, fit.shape).tolist(), mode="mirror"
+    )
+    level = np.clip(
+        level, *_middle_range(fit, coarse.present)
+    )  # in a clump, the median is not the background
+    for finer in reversed(levels):
+        level = interpolate(level, finer.shape)
+    departure = fit - level
+    below = (departure < _middle_range(departure, coarse.present)[0] - 0.5 * noise) & coarse.present
     rim = np.concatenate([below[:, [0, -1]].ravel(), below[..., [0, -1]].ravel()])
     if not below.any() or rim.mean() > 0.5:  # if it surrounds the image, it is itself the background
         return level, np.zeros_like(below)
@@ -89,7 +109,7 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int) -> Sce
         full_trend - array if sign < 0 else array - full_trend for array in (frame.values, median)
     )
     del full_trend
-    broad = in_pixels(_BROAD_VOLUME if len(values) > 1 else _BROAD_PLANE, frame.steps)
+    broad = same_noise_as(_BROAD, frame.steps)
     guide = blur(values, broad)
     each_pixel(
         _add_detail, (guide, blur(median, in_pixels(_FINE, frame.steps)), blur(median, broad)), 2 * variance
@@ -97,6 +117,11 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int) -> Sce
     fit = sign * (fit - trend)
     level, opposite = _opposite_objects(fit, coarse, frame.independent_sd)
     if opposite.any():
-        np.maximum(guide, level, out=guide, where=enlarge(opposite, coarse.factors, guide.shape))
+        np.maximum(
+            guide,
+            interpolate(level, guide.shape),
+            out=guide,
+            where=enlarge(opposite, coarse.factors, guide.shape),
+        )
         coarse = replace(coarse, present=coarse.present & ~opposite)
     return Scene(frame, sign, coarse, sign * trend, fit, values, guide)

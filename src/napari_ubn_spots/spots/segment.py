@@ -11,7 +11,7 @@ from ..image.frame import Frame
 from ..image.pyramid import halve
 from ..progress import Progress
 from .candidates import find_candidates
-from .evidence import spot_probabilities
+from .evidence import Surroundings, spot_probabilities
 from .flat import adopt_flat_spots
 from .grid import grow, relabel
 from .outline import draw_outlines
@@ -37,24 +37,21 @@ def _segment(
 ) -> Spots:
     progress.step(0, "Finding the spots")
     scene = build_scene(frame, median, posterior.least_variance, sign)
-    candidates, coarse, binned = (
-        find_candidates(scene),
-        scene.coarse,
-        halve(scene.values, scene.coarse.factors),
-    )
+    candidates = find_candidates(scene)
+    surroundings = Surroundings(scene.coarse, halve(scene.values, scene.coarse.factors), scene.trend)
     progress.step(0.4, "Outlining the spots")
     outlines = draw_outlines(scene, candidates)
     del scene, candidates
     progress.step(0.8, "Weighing the spots")
     labels = outlines.zones * (outlines.odds > 0)
-    probability = spot_probabilities(frame, coarse, binned, outlines, labels, typical)
+    probability = spot_probabilities(frame, surroundings, outlines, labels, typical)
     adopt_flat_spots(frame, posterior, median, outlines, probability > 0.5, sign)
     kept, zones = probability >= _LEAST_PROBABILITY, Runs(outlines.zones, outlines.count)
     inside = expit(outlines.odds, out=outlines.odds)
     # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
     undecided = zones.sum(inside) - zones.sum(inside, inside)
     size_variance = (
-        6 * undecided + (0.4 * np.maximum(outlines.glow, 0) * (zones.sizes - zones.sum(inside))) ** 2
+        9 * undecided + (0.5 * np.maximum(outlines.glow, 0) * (zones.sizes - zones.sum(inside))) ** 2
     )
     inside *= zones.paint(probability * kept)
     return Spots(relabel(labels, kept), probability[kept], size_variance[kept], inside)
