@@ -10,6 +10,7 @@ from .arrays import Array, Labels
 from .image.layout import FrameIndex, Layout
 from .result import IMAGES, FrameResult, SpotResult
 from .settings import Calibration, Settings
+from .spots.grid import look_up
 
 
 def number_spots(tables: dict[FrameIndex, pd.DataFrame], layout: Layout) -> tuple[pd.DataFrame, Labels]:
@@ -69,7 +70,7 @@ class Assembly:
         for index, rows in tables.items():
             lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows)]])
             frame = self._layout.view(candidates, index)
-            frame[...] = np.take(lookup, frame)
+            frame[...] = look_up(lookup, frame)
             start += len(rows)
         images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         return SpotResult(

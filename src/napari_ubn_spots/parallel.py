@@ -102,7 +102,7 @@ def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments:
         parallel_map(lambda span: function(*span, *arguments), pairwise(cuts))
 
 
-def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *numbers: float) -> None:
-    """Call `function(start, stop, *arrays, *numbers)` over contiguous arrays of one shape, flattened."""
+def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *rest: float | Array) -> None:
+    """Call `function(start, stop, *arrays, *rest)` over contiguous arrays of one shape, flattened."""
     flat = [array.reshape(-1, copy=False) for array in arrays]
-    in_ranges(function, flat[0].size, flat[0].size, *flat, *map(float, numbers))
+    in_ranges(function, flat[0].size, flat[0].size, *flat, *rest)

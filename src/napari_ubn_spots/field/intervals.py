@@ -167,14 +167,11 @@ def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[st
         "lower80": 0.1,
         "upper80": 0.9,
     }
-    images = {name: restore(posterior.quantile(share), frame.noise) for name, share in shares.items()}
-    if not frame.present.all():
-        for image in images.values():
-            image[~frame.present] = np.nan
-    return images
+    missing = np.flatnonzero(~frame.present)
 
+    def image(share: float) -> Floats:
+        values = restore(posterior.quantile(share), frame.noise)
+        values.reshape(-1)[missing] = np.nan
+        return values
 
-def posterior_images(
-    frame: Frame, field: Field, calibration: Calibration, level: float, progress: Progress
-) -> dict[str, Floats]:
-    return quantile_images(frame, marginals(frame, field, calibration, progress), level)
+    return {name: image(share) for name, share in shares.items()}

@@ -1,5 +1,6 @@
 """Which side of an edge a pixel lies on, from its own value and the run of the outline through it."""
 
+import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Floats, Triple
@@ -34,3 +35,15 @@ def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -
         odds = blur(sides, sigma)
         each_pixel(_update, (evidence, odds, blur(odds, sigma), sides))
     return odds
+
+
+@kernel
+def _logistic_of(start: int, stop: int, odds: Floats, out: Floats, scale: float) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        out[i] = logistic(float32(scale) * odds[i])
+
+
+def side_probability(odds: Floats, sharpness: float = 1.0) -> Floats:
+    out = np.empty_like(odds)
+    each_pixel(_logistic_of, (odds, out), sharpness)
+    return out

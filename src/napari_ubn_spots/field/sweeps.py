@@ -41,9 +41,11 @@ def logistic(x: float32) -> float32:
 def _relaxed_pull(difference: float32, linked: int, link: tuple[float32, float32, float32]) -> float32:
     """A link's force under the relaxed potential: a spring that gives way gradually instead of snapping."""
     stiffness, slope, curvature = link
-    size = abs(difference)
-    pull = max(min(stiffness * size, slope - curvature * size), float32(0)) if linked else float32(0)
-    return pull if difference > 0 else -pull
+    most = slope - curvature * abs(difference)
+    pull = stiffness * difference
+    pull = pull if pull < most else most
+    pull = pull if pull > -most else -most
+    return pull if linked and most > 0 else float32(0)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Array, Floats, Mask
-from ..parallel import in_ranges, kernel
+from ..parallel import each_pixel, in_ranges, kernel
 from .filters import blur
 
 
@@ -82,14 +82,25 @@ def interpolate(values: Floats, shape: tuple[int, ...]) -> Floats:
     return out
 
 
+@kernel
+def _blend(start: int, stop: int, values: Floats, share: Floats, guess: Floats) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        guess[i] += share[i] * (values[i] - guess[i]) if share[i] > 0 else float32(0)
+
+
 def fill_gaps(values: Floats, weight: Floats | Mask) -> Floats:
     """`values` where `weight` is 1, and a smooth continuation of them where it is 0."""
-    share = weight.astype(np.float32, copy=False)
-    known = np.where(share > 0, values, np.float32(0))
-    if share.min() >= 1 or not share.any() or known.size == 1:
-        return known
+    known, share = np.ascontiguousarray(values, np.float32), np.ascontiguousarray(weight, np.float32)
+    weighted = np.zeros_like(known)
+    each_pixel(_blend, (known, share, weighted))
+    if known.size == 1:
+        return np.where(share > 0, known, weighted)
+    if share.min() >= 1:
+        return weighted
     coarse_share = halve(share)
-    coarse = halve(known * share) / np.maximum(coarse_share, np.float32(1e-9))
-    guess = interpolate(fill_gaps(coarse, np.minimum(2 * coarse_share, np.float32(1))), values.shape)
-    guess = blur(guess + share * (known - guess), (1.0, 1.0, 1.0))
-    return guess + share * (known - guess)
+    coarse = halve(weighted) / np.maximum(coarse_share, float32(1e-9))
+    guess = interpolate(fill_gaps(coarse, np.minimum(2 * coarse_share, float32(1))), known.shape)
+    each_pixel(_blend, (known, share, guess))
+    guess = blur(guess, (1.0, 1.0, 1.0))
+    each_pixel(_blend, (known, share, guess))
+    return guess

@@ -126,14 +126,11 @@ def spot_probabilities(
     frame: Frame, surroundings: Surroundings, outlines: Outlines, labels: Labels, typical: float
 ) -> Floats:
     """For each label, from 0."""
-    runs, noise = Runs(labels, outlines.count), frame.independent_sd
+    runs, noise = Runs(labels, outlines.runs.count), frame.independent_sd
     contrast, centres = np.maximum(runs.mean(outlines.excess), 1e-9), runs.centres()
-    places = tuple(
-        (centre // (4 * factor)).astype(int)
-        for centre, factor in zip(centres, surroundings.coarse.factors, strict=True)
-    )
+    places = surroundings.coarse.places(centres, 4)
     gain = contrast**2 * (runs.sizes - 1) / 2  # one bright pixel, which any outline can find, proves nothing
-    cost = _OUTLINE_COST * outline_lengths(labels, outlines.count) - _PRIOR_LOG_ODDS
+    cost = _OUTLINE_COST * outline_lengths(labels, outlines.runs.count) - _PRIOR_LOG_ODDS
     rough = _background_noise(surroundings, runs.paint(gain / noise**2 > 1.2 * cost) > 0)[places]
     log_odds = _TEMPER * (gain / np.maximum(rough, noise) ** 2 - cost)
     edgeless = np.clip(np.maximum(10 * (outlines.glow - 0.1), 3 - contrast / noise), 0, 1)

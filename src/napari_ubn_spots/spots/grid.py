@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask, Triple
-from ..parallel import in_ranges, inlined, kernel
+from ..parallel import each_pixel, in_ranges, inlined, kernel
 
 
 def neighbour_offsets(shape: tuple[int, ...]) -> Array:
@@ -103,6 +103,19 @@ def outline_lengths(labels: Labels, count: int) -> Floats:
     return lengths
 
 
+@kernel
+def _look_up(start: int, stop: int, labels: Labels, out: Labels, table: Labels) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        out[i] = table[uint64(labels[i])]
+
+
+def look_up(table: Array, labels: Labels) -> Labels:
+    """`table[labels]`, without numpy's copy of the labels as 64-bit indices."""
+    out = np.empty(labels.shape, np.int32)
+    each_pixel(_look_up, (np.ascontiguousarray(labels), out), table.astype(np.int32))
+    return out
+
+
 def relabel(labels: Labels, kept: Mask) -> Labels:
     """The labels where `kept[label]`, numbered from 1 without gaps."""
-    return np.take((np.cumsum(kept) * kept).astype(np.int32), labels)
+    return look_up(np.cumsum(kept) * kept, labels)

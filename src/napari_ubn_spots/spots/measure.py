@@ -88,7 +88,7 @@ def measure_regions(
     count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
     runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
     intensity = _intensity(
-        frame.raw, frame.weight > 0, runs, np.take(real > 0.5, labels), frame.steps, noise.level, noise.sd
+        frame.raw, frame.weight > 0, runs, runs.paint(real) > 0.5, frame.steps, noise.level, noise.sd
     )
     size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
     size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))

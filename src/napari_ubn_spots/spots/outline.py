@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import uint64
 
-from ..arrays import Floats, Labels
+from ..arrays import Floats, Labels, Mask
 from ..field.sides import side_log_odds
 from ..image.noise import restore, standardise
 from ..image.pyramid import interpolate
+from ..parallel import each_pixel, kernel, parallel_map
 from .candidates import Candidates
 from .grid import depth_inside, grow
 from .runs import Runs
@@ -27,16 +29,14 @@ class Outlines:
 
     zones: Labels
     """Each spot with its near surroundings."""
+    runs: Runs
+    """Of the zones."""
     odds: Floats
     """The log odds that a pixel is in its zone's spot, if that spot is real."""
     excess: Floats
     """The scene's values over their local background."""
     glow: Floats
     """For each spot, the excess just outside it as a share of its contrast: 0 if sharp, 0.3 if dome-like."""
-
-    @property
-    def count(self) -> int:
-        return len(self.glow) - 1
 
 
 def _outline_heights(scene: Scene, background: Floats, contrast: Floats, glow: Floats) -> Floats:
@@ -50,42 +50,63 @@ def _outline_heights(scene: Scene, background: Floats, contrast: Floats, glow: F
     return np.asarray(contrast * np.clip((middle - low_z) / span, 0.2, 0.7))
 
 
+@kernel
+def _weigh_pixels(
+    start: int,
+    stop: int,
+    zones: Labels,
+    solid: Mask,
+    weight: Floats,
+    excess: Floats,
+    smooth: Floats,
+    sides: Floats,
+    spots: Floats,
+) -> None:
+    """Each pixel's starting side, and in `smooth` its log likelihood ratio for being inside.
+
+    `spots` has each zone's outline height, and the log likelihood ratio for each unit above it.
+    """
+    for i in range(uint64(start), uint64(stop)):
+        zone = uint64(zones[i])
+        height, slope = spots[zone, 0], spots[zone, 1]
+        # Blurring has shrunk small spots in the guide, so the outline starts a little further out.
+        sides[i] = 1 if solid[i] or (zone and smooth[i] > 0.95 * height) else -1
+        above = max(excess[i] - height, height) if solid[i] else excess[i] - height
+        smooth[i] = _OUTSIDE if zone == 0 else slope * above if weight[i] else 0
+
+
+def _levels(rough: Runs, depth: Floats, excess: Floats, smooth: Floats) -> tuple[Floats, Floats]:
+    """The contrast of each spot's core, and the variance of its texture. `depth` is overwritten."""
+    core = np.square(np.minimum(depth, np.float32(_CORE), out=depth), out=depth)
+    total = np.maximum(rough.sum(core), 1e-9)
+    contrast, mean = np.maximum(rough.sum(excess, core) / total, 1e-3), rough.sum(smooth, core) / total
+    core *= smooth
+    variance = np.maximum(rough.sum(core, smooth) / total - mean**2, 0)
+    return contrast, variance * np.clip(1 - 40 / np.maximum(rough.sizes, 1), 0, 1)  # a tiny spot is all edge
+
+
 def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
     """Split and outline the candidates. The scene's full-size arrays are used up."""
-    frame, steps = scene.frame, scene.frame.steps
-    background = interpolate(candidates.background, scene.values.shape)
-    excess, smooth = (
-        np.subtract(scene.values, background, scene.values),
-        np.subtract(scene.guide, background, scene.guide),
-    )
+    frame, steps, excess, smooth = scene.frame, scene.frame.steps, scene.values, scene.guide
+    background = interpolate(candidates.background, excess.shape)
+    excess -= background
+    smooth -= background
     del background
     depth = depth_inside(candidates.mask, steps)
     labels = split_touching(depth, steps)
     count = int(labels.max())
-    rough, zones = Runs(labels, count), grow(labels, _ZONE, steps)
+    zones = grow(labels, _ZONE, steps)
     zones *= frame.present
-    around = Runs(zones, count)
-    core = np.square(np.minimum(depth, np.float32(_CORE), out=depth), out=depth)
-    total = np.maximum(rough.sum(core), 1e-9)
-    contrast = np.maximum(rough.sum(excess, core) / total, 1e-3)
+    rough, around = parallel_map(lambda image: Runs(image, count), [labels, zones])
+    del labels
+    contrast, texture = _levels(rough, depth, excess, smooth)
     glow = (around.sum(excess) - rough.sum(excess)) / np.maximum(around.sizes - rough.sizes, 1) / contrast
-    core *= smooth
-    # A spot's own texture makes single pixels less telling, but in a tiny spot it is only the edge's blur.
-    texture = np.maximum(rough.sum(core, smooth) / total - (rough.sum(core) / total) ** 2, 0)
-    texture *= np.clip(1 - 40 / np.maximum(rough.sizes, 1), 0, 1)
-    del core, depth, labels
-    level = np.zeros(count + 1)
-    centres = zip(rough.centres(), scene.coarse.factors, strict=True)
-    level += (candidates.background + scene.trend)[
-        tuple((centre // factor).astype(int) for centre, factor in centres)
-    ]
-    height = around.paint(_outline_heights(scene, level, contrast, glow))
-    # Blurring has shrunk small spots in the guide, so the outline starts a little further out.
-    sides = np.where((smooth > 0.95 * height) & (zones > 0) | candidates.solid, np.float32(1), np.float32(-1))
-    evidence = np.subtract(excess, height, out=smooth)
-    np.maximum(evidence, height, out=evidence, where=candidates.solid)
-    del height
-    evidence *= around.paint(contrast / (frame.noise.correlation + 2 * texture))
-    evidence *= frame.weight > 0
-    np.copyto(evidence, np.float32(_OUTSIDE), where=zones == 0)
-    return Outlines(zones, side_log_odds(evidence, sides, steps, rounds=3), excess, glow)
+    level = (candidates.background + scene.trend)[scene.coarse.places(rough.centres())].astype(float)
+    # A spot's own texture makes its single pixels less telling.
+    slope = contrast / (frame.noise.correlation + 2 * texture)
+    spots, sides = (
+        np.stack([_outline_heights(scene, level, contrast, glow), slope], 1).astype(np.float32),
+        depth,
+    )
+    each_pixel(_weigh_pixels, (zones, candidates.solid, frame.weight, excess, smooth, sides), spots)
+    return Outlines(zones, around, side_log_odds(smooth, sides, steps, rounds=3), excess, glow)

@@ -34,7 +34,7 @@ class Runs:
         np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
         changes[:: labels.shape[2]] = True
         cuts = np.flatnonzero(changes)
-        inside = np.flatnonzero(flat[cuts[:-1]])
+        inside = np.flatnonzero(flat[cuts[:-1]] > 0)
         self.bounds = np.stack([cuts[inside], cuts[inside + 1]])
         self.labels = flat[self.bounds[0]].astype(np.intp)
         self.lengths = self.bounds[1] - self.bounds[0]
@@ -47,7 +47,7 @@ class Runs:
         """Each label's sum of float32 `values`, or of their products with `weights`."""
         totals = np.empty(len(self.labels))
         second = np.empty(0, np.float32) if weights is None else weights.reshape(-1)
-        in_ranges(_run_totals, len(totals), 2 * len(totals), self.bounds, values.reshape(-1), second, totals)
+        in_ranges(_run_totals, len(totals), 8 * len(totals), self.bounds, values.reshape(-1), second, totals)
         return self.per_label(totals)
 
     def mean(self, values: Floats) -> Floats:
@@ -56,7 +56,7 @@ class Runs:
     def paint(self, of_labels: Array, background: float = 0.0) -> Floats:
         """A float32 image with each label's value in its pixels."""
         out, colours = np.full(self.shape, background, np.float32), of_labels.astype(np.float32)[self.labels]
-        in_ranges(_paint_runs, len(colours), 2 * len(colours), self.bounds, colours, out.reshape(-1))
+        in_ranges(_paint_runs, len(colours), 8 * len(colours), self.bounds, colours, out.reshape(-1))
         return out
 
     def centres(self) -> list[Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, uint64
 from scipy import ndimage
 
-from ..arrays import Floats, Mask, Triple
+from ..arrays import Array, Floats, Mask, Triple
 from ..image.filters import blur, in_pixels, same_noise_as
 from ..image.frame import Frame
 from ..image.pyramid import enlarge, halve, interpolate
@@ -30,6 +30,13 @@ class Coarse:
         z, y, x = (2 if step < 1.5 else 1 for step in steps)
         coarse_steps = steps[0] * z / 2, steps[1] * y / 2, steps[2] * x / 2
         return Coarse((z, y, x), coarse_steps, ~any_in_block(~present, (z, y, x)))
+
+    def places(self, centres: list[Floats], further: int = 1) -> tuple[Array, ...]:
+        """Where full-resolution `centres` lie on this grid, or on one that is `further` times coarser."""
+        return tuple(
+            (centre // (factor * further)).astype(int)
+            for centre, factor in zip(centres, self.factors, strict=True)
+        )
 
 
 def any_in_block(mask: Mask, factors: tuple[int, ...]) -> Mask:

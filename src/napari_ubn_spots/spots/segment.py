@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from ..arrays import Floats, Labels, Mask
 from ..field.intervals import Posterior
+from ..field.sides import side_probability
 from ..image.frame import Frame
 from ..image.pyramid import halve
 from ..progress import Progress
@@ -32,11 +32,9 @@ class Spots:
     pixel_probability: Floats
 
 
-def _segment(
-    frame: Frame, posterior: Posterior, median: Floats, sign: int, typical: float, progress: Progress
-) -> Spots:
+def _segment(frame: Frame, posterior: Posterior, sign: int, typical: float, progress: Progress) -> Spots:
     progress.step(0, "Finding the spots")
-    scene = build_scene(frame, median, posterior.least_variance, sign)
+    scene = build_scene(frame, posterior.quantile(0.5), posterior.least_variance, sign)
     candidates = find_candidates(scene)
     surroundings = Surroundings(scene.coarse, halve(scene.values, scene.coarse.factors), scene.trend)
     progress.step(0.4, "Outlining the spots")
@@ -45,14 +43,13 @@ def _segment(
     progress.step(0.8, "Weighing the spots")
     labels = outlines.zones * (outlines.odds > 0)
     probability = spot_probabilities(frame, surroundings, outlines, labels, typical)
-    adopt_flat_spots(frame, posterior, median, outlines, probability > 0.5, sign)
-    kept, zones = probability >= _LEAST_PROBABILITY, Runs(outlines.zones, outlines.count)
-    inside = expit(outlines.odds, out=outlines.odds)
+    adopt_flat_spots(frame, posterior, outlines, probability > 0.5, sign)
+    kept, zones = probability >= _LEAST_PROBABILITY, outlines.runs
+    inside, glow = side_probability(outlines.odds), np.maximum(outlines.glow, 0)
+    del outlines
     # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
-    undecided = zones.sum(inside) - zones.sum(inside, inside)
-    size_variance = (
-        9 * undecided + (0.5 * np.maximum(outlines.glow, 0) * (zones.sizes - zones.sum(inside))) ** 2
-    )
+    size = zones.sum(inside)
+    size_variance = 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
     inside *= zones.paint(probability * kept)
     return Spots(relabel(labels, kept), probability[kept], size_variance[kept], inside)
 
@@ -84,11 +81,9 @@ def _join(bright: Spots, dark: Spots, frame: Frame) -> Spots:
 
 def segment(frame: Frame, posterior: Posterior, polarity: str, typical: float, progress: Progress) -> Spots:
     """Find the spots, and refine `posterior` in place where they are flat."""
-    median, signs = posterior.quantile(0.5), _SIGNS[polarity]
+    signs = _SIGNS[polarity]
     found = [
-        _segment(
-            frame, posterior, median, sign, typical, progress.part(done / len(signs), (done + 1) / len(signs))
-        )
+        _segment(frame, posterior, sign, typical, progress.part(done / len(signs), (done + 1) / len(signs)))
         for done, sign in enumerate(signs)
     ]
     return found[0] if len(found) == 1 else _join(found[0], found[1], frame)
