@@ -79,6 +79,16 @@ def test_several_predictors_keep_their_names(rng):
         fit.credible_band([1, 2])
 
 
+def test_a_huge_effect_on_a_few_points_is_an_effect(rng):
+    x = np.c_[rng.normal(size=60), np.arange(60) < 10]
+    fit = fit_outliers(x, 300 * x[:, 1] + rng.normal(size=60))
+    assert fit.summary.loc["slope x2", "mean"] == pytest.approx(300, abs=1) and not flagged(fit)
+
+
+def test_the_fewest_points_on_a_flat_line_give_that_line():
+    np.testing.assert_allclose(fit_outliers(range(4), [5] * 4).summary["mean"], [5, 0, 0], atol=1e-3)
+
+
 def test_closely_related_predictors_are_not_shrunk(rng):
     year = np.linspace(2000, 2020, 80)
     fit = fit_outliers(np.c_[year, year**2], 0.5 * (year - 2010) ** 2 + rng.normal(size=80))

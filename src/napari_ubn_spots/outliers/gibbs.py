@@ -41,7 +41,7 @@ def sample_gibbs(
 def _run_chain(model: Model, state: Floats, rng: np.random.Generator, kept: Floats, thinning: int) -> None:
     size, total = model.design.shape
     residuals, on_line = np.empty(total), np.empty(total)
-    noise, factor = np.empty(size), np.empty((size, size))
+    noise, factor = np.empty((2, size)), np.empty((size, size))
     for sweep in range(len(kept) * thinning):
         fill_residuals(model, state, residuals)
         _draw_members(residuals, state[SIGMA], peak_odds(model, state[SIGMA], state[SHARE]), rng, on_line)
@@ -50,7 +50,7 @@ def _run_chain(model: Model, state: Floats, rng: np.random.Generator, kept: Floa
         if not model.given_share:
             state[SHARE] = rng.beta(SHARE_PRIOR[0] + total - count, SHARE_PRIOR[1] + count)
         for row in range(size):
-            noise[row] = rng.standard_normal()
+            noise[0, row], noise[1, row] = rng.standard_exponential(), rng.standard_normal()
         update_coefficients(model, state, residuals, on_line, noise, factor)
         for index in range(len(state)):
             kept[sweep // thinning, index] = state[index]

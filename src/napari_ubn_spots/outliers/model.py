@@ -11,7 +11,8 @@ import numpy as np
 from ..arrays import Floats
 from ..parallel import kernel
 
-COEFFICIENT_PRIOR_SD = 10.0
+# A Cauchy prior. A normal one wide enough for any effect would make it likelier that all points are outliers.
+COEFFICIENT_PRIOR_SCALE = 1.0
 SIGMA_PRIOR_SD = 5.0
 SHARE_PRIOR = (1.0, 9.0)
 SIGMA, SHARE = -2, -1
@@ -64,13 +65,15 @@ def update_coefficients(
 ) -> None:
     """Draw the coefficients given sigma and the points' `weights` on the line.
 
-    `noise` holds standard normal numbers, or zeros for the most probable coefficients.
-    `factor` receives the Cholesky factor of their precision. The step is solved from the residuals,
-    which keeps its accuracy when sigma is tiny.
+    The Cauchy prior is a normal one with a random precision. For each coefficient, `noise[0]` holds a
+    standard exponential number for that and `noise[1]` a standard normal one; ones and zeros give a step
+    towards the mode. `factor` receives the Cholesky factor of the coefficients' precision. The step is
+    solved from the residuals, which keeps its accuracy when sigma is tiny.
     """
     size, precision = len(model.design), parameters[SIGMA] ** -2
-    prior_precision = COEFFICIENT_PRIOR_SD**-2
+    step = np.empty(size)
     for row in range(size):
+        prior_precision = 2 * noise[0, row] / (COEFFICIENT_PRIOR_SCALE**2 + parameters[row] ** 2)
         for column in range(row + 1):
             entry = precision * _weighted_dot(model.design[row], model.design[column], weights)
             for inner in range(column):
@@ -79,15 +82,13 @@ def update_coefficients(
                 factor[row, column] = entry / factor[column, column]
             else:
                 factor[row, row] = math.sqrt(max(entry, 0.0) + prior_precision)
-    step = np.empty(size)
-    for row in range(size):
         slope = precision * _weighted_dot(model.design[row], residuals, weights)
         slope -= prior_precision * parameters[row]
         for inner in range(row):
             slope -= factor[row, inner] * step[inner]
         step[row] = slope / factor[row, row]
     for row in range(size - 1, -1, -1):
-        step[row] += noise[row]
+        step[row] += noise[1, row]
         for inner in range(row + 1, size):
             step[row] -= factor[inner, row] * step[inner]
         step[row] /= factor[row, row]

@@ -9,7 +9,7 @@ from ..arrays import Array, Floats, Mask
 from ..parallel import kernel
 from ..progress import Progress
 from .model import (
-    COEFFICIENT_PRIOR_SD,
+    COEFFICIENT_PRIOR_SCALE,
     SHARE,
     SHARE_PRIOR,
     SIGMA,
@@ -121,7 +121,8 @@ def _climb(model: Model, parameters: Floats, steps: int, factor: Floats, residua
     narrow peak. The mass is Laplace's approximation in the coefficients, log sigma and logit share.
     """
     size, total = model.design.shape
-    weights, no_noise = np.empty(total), np.zeros(size)
+    weights, no_noise = np.empty(total), np.zeros((2, size))
+    no_noise[0] = 1.0
     freedom = 1.0
     fill_residuals(model, parameters, residuals)
     for _ in range(steps):
@@ -156,7 +157,7 @@ def _log_density(model: Model, parameters: Floats, residuals: Floats) -> float:
     for residual in residuals:
         total += math.log(1 + peak * math.exp(-0.5 * (residual / sigma) ** 2))
     for row in range(len(model.design)):
-        total -= 0.5 * (parameters[row] / COEFFICIENT_PRIOR_SD) ** 2
+        total -= math.log(1 + (parameters[row] / COEFFICIENT_PRIOR_SCALE) ** 2)
     if not model.given_share:
         total += (SHARE_PRIOR[0] - 1) * math.log(share) + (SHARE_PRIOR[1] - 1) * math.log(1 - share)
     return total

@@ -12,7 +12,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..cmdstan import executable, run_model
 from ..progress import Progress
-from .model import COEFFICIENT_PRIOR_SD, SHARE, SHARE_PRIOR, SIGMA, SIGMA_PRIOR_SD, Model
+from .model import COEFFICIENT_PRIOR_SCALE, SHARE, SHARE_PRIOR, SIGMA, SIGMA_PRIOR_SD, Model
 from .modes import Mode
 
 PROGRAM = "outlier_regression"
@@ -29,7 +29,7 @@ def stan_data(model: Model, mode: Mode) -> dict[str, Any]:
         "rounding": model.rounding,
         "learn_share": int(not model.given_share),
         "given_share": model.given_share,
-        "coefficient_prior_sd": COEFFICIENT_PRIOR_SD,
+        "coefficient_prior_scale": COEFFICIENT_PRIOR_SCALE,
         "sigma_prior_sd": SIGMA_PRIOR_SD,
         "share_prior": list(SHARE_PRIOR),
         "guess": mode.parameters[:SIGMA],

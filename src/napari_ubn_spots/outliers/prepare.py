@@ -44,7 +44,7 @@ def prepare(data: Data, settings: OutlierSettings, rng: np.random.Generator, pro
     response, center, scale = standardise(data.y[data.used])
     rounding = max(_LEAST_ROUNDING, math.ulp(center) / scale)
     if settings.outlier_range is None:
-        width = max(float(np.ptp(np.clip(response, -_WILD, _WILD))), _LEAST_WIDTH * rounding)
+        width = max(float(np.ptp(np.clip(response, -_WILD, _WILD))), 1.0)  # a constant has no range
     else:
         width = float(np.ptp(settings.outlier_range)) / scale
     model = Model(design, response, width, rounding, settings.prior_outlier or 0.0)
@@ -71,7 +71,7 @@ def _outlier_width(model: Model, mode: Mode) -> float:
     outliers = tamed[~mode.members]
     draws = max(len(outliers), mode.parameters[SHARE] * len(tamed))  # some lie hidden among the members
     reach = np.ptp(outliers) * (draws + 1) / (draws - 1) if len(outliers) > 1 else 0.0
-    return max(float(np.ptp(tamed)), float(reach), _LEAST_WIDTH * math.hypot(noise, model.rounding))
+    return max(float(np.ptp(tamed)), float(reach), 1.0, _LEAST_WIDTH * math.hypot(noise, model.rounding))
 
 
 def _rounding_step(model: Model, mode: Mode) -> float:

@@ -19,7 +19,7 @@ def standard_design(x: Floats, names: tuple[str, ...]) -> tuple[Floats, Floats]:
     """Rows of ones and of standardised, decorrelated predictors, and the way back for coefficients.
 
     Closely related predictors, such as a year and its square, need huge coefficients that cancel.
-    The prior would forbid those unless the predictors are decorrelated.
+    The prior would shrink those unless the predictors are decorrelated.
     """
     for name, column in zip(names, x.T, strict=True):
         if np.ptp(column) <= 4 * np.spacing(np.abs(column).max()):

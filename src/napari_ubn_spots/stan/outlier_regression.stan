@@ -18,7 +18,7 @@ data {
   int<lower=0, upper=1> learn_share;
   real<lower=0, upper=1> given_share;   // used unless learn_share
 
-  real<lower=0> coefficient_prior_sd;
+  real<lower=0> coefficient_prior_scale;
   real<lower=0> sigma_prior_sd;
   vector<lower=0>[2] share_prior;
 
@@ -37,7 +37,7 @@ transformed parameters {
   real share = learn_share ? learned_share[1] : given_share;
 }
 model {
-  coefficients ~ normal(0, coefficient_prior_sd);
+  coefficients ~ cauchy(0, coefficient_prior_scale);
   sigma ~ normal(0, sigma_prior_sd);
   learned_share ~ beta(share_prior[1], share_prior[2]);
   target += log_sum_exp(log(share / width), log1m(share) + on_line(y - X * coefficients, sigma, rounding));
