@@ -74,7 +74,7 @@ def detect_spots(
     settings, progress = (settings or Settings()).replace(**changes), progress or Progress()
     layout = read_layout(np.shape(image), settings)
     image = image if is_lazy(image) else np.asarray(image)
-    if output is not None or chunks is not None or needs_chunks(image, layout, settings.kind, memory):
+    if output is not None or chunks is not None or needs_chunks(image, layout, memory):
         from .batch.chunked import detect_in_chunks
 
         return detect_in_chunks(

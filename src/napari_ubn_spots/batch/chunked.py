@@ -100,7 +100,7 @@ class _ChunkedFit:
     ) -> None:
         self.image, self.layout, self.settings, self.origin = image, layout, settings, origin
         self.read, self.memory = frame_reader(image, layout, mask), memory_budget(memory)
-        pixels, self.workers = plan_memory(math.prod(layout.frame_shape), settings.kind, self.memory)
+        pixels, self.workers = plan_memory(math.prod(layout.frame_shape), self.memory)
         self.tiling = plan_tiles(layout, pixels, chunks)
 
     def write(self, output: Path, inputs: dict[str, Any], progress: Progress) -> None:

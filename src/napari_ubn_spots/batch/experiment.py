@@ -72,11 +72,7 @@ def _process(
         if item.layout is None or not item.pixels_to_fit:
             return True
         would_hold_up = active_client() is None and work[item.name] > total / cores()
-        return (
-            not batch.chunks
-            and not would_hold_up
-            and memory_need(item.layout, batch.settings.kind, threads=1) <= room
-        )
+        return not batch.chunks and not would_hold_up and memory_need(item.layout, threads=1) <= room
 
     small = [item for item in items if is_small(item)]
     weights = [work[item.name] for item in small]

@@ -149,7 +149,7 @@ class Batch:
             "source": as_text(item.source.path),
         }
         folder = self.outputs.result(item.name, chunked=True)
-        if not whole and (self.chunks or needs_chunks(file.data, layout, settings.kind, self.memory)):
+        if not whole and (self.chunks or needs_chunks(file.data, layout, self.memory)):
             self._make_way(item)
             return detect_in_chunks(
                 file.data,

@@ -9,7 +9,7 @@ import numpy as np
 from ..image.layout import Layout
 from .lazy import active_client, is_lazy
 
-FIT_BYTES = {"regions": 66, "puncta": 100}
+FIT_BYTES = 66
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
@@ -37,11 +37,11 @@ def memory_budget(memory: int | None) -> int:
     return int(0.7 * free_memory()) if memory is None else memory
 
 
-def memory_need(layout: Layout, kind: str, threads: int | None = None) -> int:
+def memory_need(layout: Layout, threads: int | None = None) -> int:
     """The peak bytes of fitting an image whole."""
     frame, frames = math.prod(layout.frame_shape), layout.length("T") * layout.length("C")
     return frame * (
-        FIT_BYTES[kind] * min(frames, threads or cores()) + (RESULT_BYTES * frames if frames > 1 else 0)
+        FIT_BYTES * min(frames, threads or cores()) + (RESULT_BYTES * frames if frames > 1 else 0)
     )
 
 
@@ -61,21 +61,21 @@ def task_memory(memory: int | None) -> int:
     return int(min(min(shares, default=WINDOW_BYTES), memory or _MOST_LOADED))
 
 
-def plan_memory(frame_pixels: int, kind: str, budget: int) -> tuple[int, int]:
+def plan_memory(frame_pixels: int, budget: int) -> tuple[int, int]:
     """The pixels in a window, and how many windows to fit at once. Short memory first costs workers."""
-    pixels = min(frame_pixels, min(WINDOW_BYTES, budget) // FIT_BYTES[kind])
+    pixels = min(frame_pixels, min(WINDOW_BYTES, budget) // FIT_BYTES)
     if pixels < min(frame_pixels, _SMALLEST_WINDOW):
         raise MemoryError(
-            f"even in chunks a fit needs {_SMALLEST_WINDOW * FIT_BYTES[kind] / 1e6:.0f} MB of memory, "
+            f"even in chunks a fit needs {_SMALLEST_WINDOW * FIT_BYTES / 1e6:.0f} MB of memory, "
             f"but it may use only {budget / 1e6:.0f} MB. Allow it more, or close other programs"
         )
-    return pixels, min(cores(), budget // (pixels * FIT_BYTES[kind]))
+    return pixels, min(cores(), budget // (pixels * FIT_BYTES))
 
 
-def needs_chunks(image: Any, layout: Layout, kind: str, memory: int | None = None) -> bool:
+def needs_chunks(image: Any, layout: Layout, memory: int | None = None) -> bool:
     """Whether `detect_spots` fits `image` in chunks: for want of memory, or to use an active cluster."""
     pixels, lazy = math.prod(layout.shape), is_lazy(image)
-    if lazy and pixels * FIT_BYTES[kind] > WINDOW_BYTES and active_client() is not None:
+    if lazy and pixels * FIT_BYTES > WINDOW_BYTES and active_client() is not None:
         return True
     loading = pixels * np.dtype(image.dtype).itemsize if lazy else 0
-    return not has_room(memory_need(layout, kind) + loading, lazy, memory)
+    return not has_room(memory_need(layout) + loading, lazy, memory)
