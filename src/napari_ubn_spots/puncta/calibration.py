@@ -6,16 +6,17 @@ import numpy as np
 
 from ..arrays import Array, Triple
 from ..field.tuning import resolve
+from ..image.filters import blur
 from ..image.frame import Pixels, prepare_frame
 from ..image.noise_estimate import estimate_noise, find_saturation
 from ..image.sample import SAMPLE_PIXELS, sample_patches
 from ..parallel import parallel_map
 from ..progress import Progress
 from ..settings import Calibration, NoiseModel, Settings
-from .learn import CLEAR, first_search, learn, start_widths
+from .learn import first_search, learn, start_widths
 from .model import Optics, Signal
 from .probability import Mixture
-from .search import Search
+from .search import CLEAR, Search
 
 Sensor = tuple[NoiseModel, float | None]
 """A frame's noise and saturation."""
@@ -24,6 +25,7 @@ Sensor = tuple[NoiseModel, float | None]
 _PLANE_SAMPLES, _VOLUME_SAMPLES = [(2**17, 128), (2**21, 256)], [(2**18, 64), (2**21, 128)]
 _ENOUGH = 3000  # the sum of squared scores that fixes a width to about 3%
 _GUTTER = 6
+_LEAST_WIDTH, _GREATEST_WIDTH = 0.35, 20
 _SMOOTHING, _EDGE_COST = 1.4, 5.0  # the first in spot widths
 
 
@@ -74,10 +76,36 @@ def _survey(
     return search
 
 
+def _noise_beneath(search: Search, settings: Settings) -> NoiseModel | None:
+    """The noise in the signal's own units, if the sources are dense and bright enough to pass for some."""
+    signal = search.signal
+    light = signal.values - search.residual
+    twists = np.diff(np.diff(light, axis=1), axis=2) / 2
+    if settings.noise is not None or np.count_nonzero(np.abs(twists) > 0.5) <= 0.02 * twists.size:
+        return None
+    # Their light, spread out, keeps the level that their photon noise belongs to.
+    smooth = search.background() + blur(light, (0.0, 3.0, 3.0))
+    return estimate_noise([Pixels(smooth, mask=signal.usable & (signal.values < signal.ceiling))], settings)
+
+
+def _in_units(noise: NoiseModel, of: NoiseModel) -> NoiseModel:
+    return of.replace(
+        sd=of.sd * noise.sd,
+        level=of.level + of.sd * noise.level,
+        gain=of.sd * noise.gain,
+        correlation=noise.correlation,
+    )
+
+
 def calibrate(
     frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
 ) -> list[Calibration]:
     """Each frame's own noise, with one width, background and prior for all, which makes no false trend."""
+    if spot_width and not all(_LEAST_WIDTH <= width <= _GREATEST_WIDTH for width in spot_width if width):
+        raise ValueError(
+            f"spot_width={settings.spot_width}, but it is a Gaussian's SD in pixels, from {_LEAST_WIDTH} to "
+            f"{_GREATEST_WIDTH}: for larger objects use kind='regions'"
+        )
 
     def study(frame: Pixels) -> Sensor:
         progress.check()
@@ -88,17 +116,15 @@ def calibrate(
     progress.step(0.3, "Measuring the spots' width")
     widths = [spot_width] if spot_width else start_widths(len(frames[0].raw), frames[0].spacing)
     search = _survey(frames, sensors, widths, settings.polarity, progress)
-    found = learn(search, spot_width)
-    for fixed in (None, widths[0]):  # blobs led it astray: start from the narrowest width, then keep to it
-        found = found or learn(first_search(search.signal, widths[:1], settings.polarity, progress), fixed)
-    assert found is not None
-    optics, mixture = found
-    smoothing, edge_cost = resolve(
-        settings, float(np.clip(_SMOOTHING * min(optics.width[1:]), 1.5, 5)), _EDGE_COST
-    )
-    learned = {
-        name: float(value) for name, value in (asdict(optics) | asdict(mixture)).items() if name != "width"
-    }
+    if beneath := _noise_beneath(search, settings):
+        sensors = [(_in_units(beneath, noise), saturation) for noise, saturation in sensors]
+        search = _survey(frames, sensors, widths, settings.polarity, progress)
+    correlation = float(np.median([noise.correlation for noise, _ in sensors]))
+    optics, mixture = learn(search, spot_width, frames[0].spacing, correlation)
+    reach = float(np.clip(_SMOOTHING * min(optics.width[1:]), 1.5, 5))
+    smoothing, edge_cost = resolve(settings, reach, _EDGE_COST)
+    learned = asdict(optics) | asdict(mixture)
+    del learned["width"]
     return [
         Calibration(
             noise=noise,

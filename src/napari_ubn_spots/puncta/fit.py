@@ -12,7 +12,6 @@ from ..arrays import Array, Floats, Mask
 from ..parallel import kernel
 from .model import WIDEST, Sources, add_sources, bounds
 from .window import (
-    DEPTH,
     FITTED,
     LEFT,
     LIGHT,
@@ -51,16 +50,12 @@ class Rules(NamedTuple):
 def _linearise(window: Floats, count: np.uint64, group: Sources, plane: Floats, rules: Rules) -> None:
     """Fill in the model, its derivatives, the misfit and the weights."""
     dims = rules.dims
-    level, across, down, deep = (
-        np.float32(plane[0]),
-        np.float32(plane[1]),
-        np.float32(plane[2]),
-        np.float32(plane[3]),
-    )
     for p in range(count):
-        window[FITTED, p] = (
-            level + across * window[PLANE + 1, p] + down * window[PLANE + 2, p] + deep * window[DEPTH, p]
-        )
+        window[FITTED, p] = plane[0]
+    for a in range(1, 1 + dims):
+        slope = np.float32(plane[a])
+        for p in range(count):
+            window[FITTED, p] += slope * window[PLANE + a, p]
     for k in range(len(group)):
         source, row = group[k], PLANE + 1 + dims + k * (1 + 2 * dims)
         amplitude = np.float32(source.amplitude)
@@ -128,7 +123,7 @@ def _record_errors(
         window[LEFT, p] = window[MISFIT, p]
         squares += window[WEIGHT, p] * window[MISFIT, p] * window[MISFIT, p]
         used += window[USABLE, p]
-    scale = max(rules.error_scale**2, squares / used)
+    scale = max(rules.error_scale**2, float(squares / used))
     for k in range(len(group)):
         source, row = group[k], 1 + dims + k * (1 + 2 * dims)
         source.amplitude_sd = np.sqrt(scale * covariance[row, row])
@@ -144,12 +139,9 @@ def _record_errors(
 
 
 @kernel
-def _weigh(
-    window: Floats, count: np.uint64, group: Sources, k: int, unit: Floats, rules: Rules, work: Floats
-) -> None:
-    """Source k's shape, and its evidence: its amplitude at the usual width, in a tapered regression."""
-    source, dims = group[k], rules.dims
-    amplitude, size = np.float32(source.amplitude), dims + 2
+def _record_shape(window: Floats, count: np.uint64, group: Sources, k: int, unit: Floats, dims: int) -> None:
+    """Source k's second moments: those of its fit, corrected by its misfit. Leaves its profile in LIGHT."""
+    source = group[k]
     profile(window, count, LIGHT, source.position, source.width, np.float64(1))
     for a in range(dims):
         for b in range(a + 1):
@@ -157,15 +149,20 @@ def _weigh(
             moment, energy = np.float32(0), np.float32(1e-6)
             for p in range(count):
                 light = window[USABLE, p] * window[LIGHT, p]
-                moment += (
-                    light
-                    * window[LEFT, p]
-                    * (window[PLANE + 1 + a, p] - first)
-                    * (window[PLANE + 1 + b, p] - second)
-                )
+                offsets = (window[PLANE + 1 + a, p] - first) * (window[PLANE + 1 + b, p] - second)
+                moment += light * offsets * window[LEFT, p]
                 energy += light * light
-            variance = (a == b) * source.width[2 - a] ** 2 + 4 * moment / (amplitude * energy)
+            variance = (a == b) * source.width[2 - a] ** 2 + 4 * moment / (source.amplitude * energy)
             source.shape[2 - a, 2 - b] = source.shape[2 - b, 2 - a] = variance / (unit[2 - a] * unit[2 - b])
+
+
+@kernel
+def _record_evidence(
+    window: Floats, count: np.uint64, group: Sources, k: int, unit: Floats, rules: Rules, work: Floats
+) -> None:
+    """Source k's amplitude at the usual width over its standard error, in a tapered regression."""
+    source = group[k]
+    amplitude, size = np.float32(source.amplitude), rules.dims + 2
     profile(window, count, PLANE + size - 1, source.position, unit, np.float64(1))
     profile(window, count, WEIGHT, source.position, unit, rules.taper)
     for p in range(count):
@@ -174,7 +171,7 @@ def _weigh(
     matrix, gradient, step = work[:UNKNOWNS], work[UNKNOWNS], work[UNKNOWNS + 1]
     products(window, count, size, matrix, gradient)
     solve(matrix, gradient, size, step)
-    for p in range(count):
+    for p in range(count):  # MISFIT becomes each pixel's weight in the amplitude
         window[MISFIT, p] = 0
     for i in range(size):
         factor = np.float32(matrix[size - 1, i])
@@ -185,11 +182,8 @@ def _weigh(
         clipped += window[LIGHT, p] * np.float32(window[OBSERVED, p] * window[USABLE, p] >= rules.ceiling)
         # The noise at a third of the source's height makes the ratio normal under photon noise too.
         level = window[OTHERS, p] + window[FITTED, p] - np.float32(2 / 3) * amplitude * window[LIGHT, p]
-        total += (
-            window[MISFIT, p]
-            * window[MISFIT, p]
-            * max(np.float32(1) + rules.gain * level, rules.least_variance)
-        )
+        variance = max(np.float32(1) + rules.gain * level, rules.least_variance)
+        total += variance * window[MISFIT, p] * window[MISFIT, p]
     source.saturated = clipped > 0.5
     source.evidence = step[size - 1] * np.sign(amplitude) / np.sqrt(total)
 
@@ -215,7 +209,7 @@ def fit_groups(
         add_sources(residual, group, np.float64(1), unit)
         bounds(group, rules.reach, unit, values.shape, box)
         count = gather(values, usable, residual, box, window)
-        for a in range(3):
+        for a in range(3):  # the fit works in the window's own coordinates
             plane[0], plane[a + 1] = group[0].background, 0.0
             for source in group:
                 source.position[a] -= box[a, 0]
@@ -236,7 +230,8 @@ def fit_groups(
         _linearise(window, count, group, plane, rules)
         _record_errors(window, count, group, matrix, rules)
         for k in range(len(group)):
-            _weigh(window, count, group, k, unit, rules, work)
+            _record_shape(window, count, group, k, unit, dims)
+            _record_evidence(window, count, group, k, unit, rules, work)
             source = group[k]
             source.background, source.moved = plane[0], moved
             for a in range(3):

@@ -45,76 +45,53 @@ def _add_light(
 
 
 @kernel
-def _outline(sources: Sources, chances: Floats, present: Mask, probability: Floats, labels: Labels) -> None:
-    """Each pixel's chance of lying in a spot, and the label of the likely source that is nearest."""
-    for k in range(len(sources)):
-        centre, width, errors = sources[k].position, sources[k].width, sources[k].position_sd
-        blur = np.hypot(errors[2] / width[2], _OUTLINE * sources[k].width_sd[2])
-        ramp = min(1.6 * blur, 0.8) + 1e-6  # a straight line in place of the outline's normal distribution
-        reach = _OUTLINE + ramp
-        for z in range(
-            max(int(centre[0] - reach * width[0] + 1), 0),
-            min(int(centre[0] + reach * width[0] + 1), labels.shape[0]),
-        ):
-            for y in range(
-                max(int(centre[1] - reach * width[1] + 1), 0),
-                min(int(centre[1] + reach * width[1] + 1), labels.shape[1]),
-            ):
-                for x in range(
-                    max(int(centre[2] - reach * width[2] + 1), 0),
-                    min(int(centre[2] + reach * width[2] + 1), labels.shape[2]),
-                ):
-                    distance = _distance(sources, k, z, y, x)
-                    if distance >= reach or not present[z, y, x]:
-                        continue
-                    inside = chances[k] * min((reach - distance) / (2 * ramp), 1.0)
-                    probability[z, y, x] += inside * (1 - probability[z, y, x])
-                    owner = labels[z, y, x] - 1
-                    if distance < _OUTLINE and (
-                        owner < 0
-                        or chances[k] * _distance(sources, owner, z, y, x) > chances[owner] * distance
-                    ):
-                        labels[z, y, x] = k + 1
+def _square(sources: Sources, k: int | np.int64, z: int, y: int, x: int) -> float:
+    """The squared distance from source k, in its own widths."""
+    centre, width = sources[k].position, sources[k].width
+    deep, high, wide = (z - centre[0]) / width[0], (y - centre[1]) / width[1], (x - centre[2]) / width[2]
+    return float(deep * deep + high * high + wide * wide)
 
 
 @kernel
-def _distance(sources: Sources, k: int, z: int, y: int, x: int) -> float:
-    """From source k, in its own widths."""
-    centre, width = sources[k].position, sources[k].width
-    return float(
-        np.sqrt(
-            ((z - centre[0]) / width[0]) ** 2
-            + ((y - centre[1]) / width[1]) ** 2
-            + ((x - centre[2]) / width[2]) ** 2
-        )
-    )
+def _outline(
+    sources: Sources, chances: Floats, unit: Floats, present: Mask, probability: Floats, labels: Labels
+) -> None:
+    """Each pixel's chance of lying in a spot, and the label of the likely source that is nearest."""
+    box = np.empty((3, 2), np.int64)
+    for k in range(len(sources)):
+        source = sources[k]
+        bounds(sources[k : k + 1], np.float64(0), unit, labels.shape, box)
+        error = np.hypot(source.position_sd[2] / source.width[2], _OUTLINE * source.width_sd[2])
+        ramp = min(1.6 * error, 0.8) + 1e-6  # a straight line in place of the outline's normal distribution
+        for z in range(box[0, 0], box[0, 1]):
+            for y in range(box[1, 0], box[1, 1]):
+                for x in range(box[2, 0], box[2, 1]):
+                    square = _square(sources, k, z, y, x)
+                    if square >= (_OUTLINE + ramp) ** 2 or not present[z, y, x]:
+                        continue
+                    inside = chances[k] * min((_OUTLINE + ramp - np.sqrt(square)) / (2 * ramp), 1.0)
+                    probability[z, y, x] += inside * (1 - probability[z, y, x])
+                    owner = np.int64(labels[z, y, x] - 1)
+                    if square < _OUTLINE**2 and (
+                        owner < 0 or chances[k] * _square(sources, owner, z, y, x) > chances[owner] * square
+                    ):
+                        labels[z, y, x] = k + 1
 
 
 def add_light(
     images: dict[str, Floats], sources: Sources, chances: Floats, frame: Frame, optics: Optics, level: float
 ) -> None:
     """Turn the field's median and intervals into those of field plus sources, in place."""
-    normals = np.array(
-        [NormalDist().inv_cdf(share) for share in ((1 - level) / 2, 0.1, 0.9, (1 + level) / 2)]
-    )
+    shares = (1 - level) / 2, 0.1, 0.9, (1 + level) / 2
+    normals = np.array([NormalDist().inv_cdf(share) for share in shares])
     median, limits = images["median"], tuple(images[name] for name in _BOUNDS)
-    in_ranges(
-        _add_light,
-        median.shape[1],
-        median.size,
-        sources,
-        chances,
-        optics.unit,
-        frame.noise.sd,
-        normals,
-        median,
-        limits,
-    )
+    arguments = sources, chances, optics.unit, frame.noise.sd, normals, median, limits
+    in_ranges(_add_light, median.shape[1], median.size, *arguments)
 
 
-def outline(sources: Sources, chances: Floats, present: Mask) -> tuple[Floats, Labels, Array]:
+def outline(sources: Sources, chances: Floats, present: Mask, optics: Optics) -> tuple[Floats, Labels, Array]:
     """The probability image, the labels of all `sources`, and the number of pixels with each label."""
     probability, labels = np.zeros(present.shape, np.float32), np.zeros(present.shape, np.int32)
-    _outline(sources, chances, present, probability, labels)
+    _outline(sources, chances, optics.unit, present, probability, labels)
     labels[pixels_of(sources)] = np.arange(1, len(sources) + 1)
     return probability, labels, np.bincount(labels[labels > 0], minlength=len(sources) + 1)[1:]

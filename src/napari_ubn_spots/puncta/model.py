@@ -72,7 +72,8 @@ class Signal:
     def variance(self, values: Floats) -> Floats:
         variance = values * np.float32(self.gain)
         variance += 1
-        return np.maximum(variance, np.float32(self.least_variance), out=variance)
+        np.maximum(variance, np.float32(self.least_variance), out=variance)
+        return variance
 
     @cached_property
     def saturated(self) -> Array:
@@ -143,7 +144,7 @@ def pixels_of(sources: Sources) -> tuple[Array, ...]:
 
 def stretch(sources: Sources, optics: Optics) -> Floats:
     """Each source's width in the plane, in usual widths."""
-    return np.sqrt(sources["width"][:, 1] * sources["width"][:, 2] / (optics.unit[1] * optics.unit[2]))
+    return np.asarray(np.sqrt(sources["width"][:, 1] * sources["width"][:, 2] / optics.unit[1:].prod()))
 
 
 @inlined

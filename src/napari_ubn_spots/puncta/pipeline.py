@@ -5,21 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..field.fit import fit_field
-from ..field.intervals import posterior_images
-from ..image.frame import Frame
+from ..field.intervals import marginals, quantile_images
+from ..field.model import Field
+from ..image.filters import blur
+from ..image.frame import Frame, Pixels
 from ..image.noise import restore, standardise
+from ..image.noise_estimate import find_saturation
 from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, NoiseModel, Settings
 from .calibration import read_calibration
 from .images import add_light, outline
-from .model import Signal, new_sources, pixels_of
-from .search import Search
+from .model import Signal, Sources, new_sources, pixels_of
+from .search import CLEAR, Search
 from .table import tabulate
 
-_TURNS = 2
+_EDGE = 2.2  # the root mean square of the filtered residual near an edge, in SDs of the background
+_EDGE_ERROR = 1.5  # an edge's own uncertainty widens the intervals of a source on it
 _FURTHEST_SNAP = 1.5  # widths; how far a point that the user placed may move to a spot
 
 
@@ -40,35 +44,75 @@ def _without_sources(frame: Frame, search: Search) -> Frame:
     return replace(frame, values=standardise(search.background(), _unit_noise(signal)), weight=weight)
 
 
+def _edges(search: Search) -> Mask | None:
+    """Where the background has so much structure that it can hide a spot, if anywhere."""
+    leftover, (_, y, x) = search.leftover, search.optics.widths(3.0)
+    least = _EDGE * search.optics.roughness
+    if max(leftover.max(), -leftover.min()) < 3 * least:
+        return None
+    edges = blur(np.square(leftover), (0.0, y, x)) > np.float32(least**2)
+    return edges if edges.any() else None
+
+
+def _saturation(frame: Frame, calibration: Calibration) -> float | None:
+    """Where the detector clips. The calibration's sample may have missed the few spots that show it."""
+    top = np.unravel_index(frame.values.argmax(), frame.values.shape)
+    box = tuple(slice(max(index - 12, 0), index + 13) for index in top)
+    known = calibration.saturation
+    if known is not None and frame.raw[top] >= known:
+        return known
+    seen = find_saturation([Pixels(frame.raw[box], mask=frame.present[box])])
+    return seen if seen == frame.raw[top] else known
+
+
+def _fit_in_turn(
+    frame: Frame, calibration: Calibration, settings: Settings, progress: Progress
+) -> tuple[Sources, Frame, Field]:
+    """The sources, the frame without them, and its field."""
+    progress.step(0, "Finding the spots")
+    signal, optics = Signal.of(frame, _saturation(frame, calibration)), read_calibration(calibration)[0]
+    search = Search(signal, optics, settings.polarity, progress)
+    search.run()
+    edges, start = _edges(search), 0.4 if settings.engine == "builtin" else 0.02
+
+    def fit(first: float, last: float) -> tuple[Frame, Field]:
+        search.forget_filtered()
+        background = _without_sources(frame, search)
+        return background, fit_field(background, calibration, settings, progress.part(first, last))
+
+    if edges is None:
+        return search.sources, *fit(start, 1)
+    # Doubtful sources at edges go back, lest the field fit round them.
+    search.remove(edges[pixels_of(search.sources)] & (search.sources["score"] < CLEAR))
+    fitted = fit(start, (start + 1) / 2)
+    if search.run_over(restore(fitted[1].mean, _unit_noise(signal)), edges, look=True):
+        del fitted
+        fitted = fit((start + 1) / 2, 1)
+        search.run_over(restore(fitted[1].mean, _unit_noise(signal)), edges, look=False)
+    search.sources["roughness"][edges[pixels_of(search.sources)]] *= _EDGE_ERROR
+    return search.sources, *fitted
+
+
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
     """The posterior and the candidate puncta of one frame, or of a crop of it."""
     optics, mixture = read_calibration(calibration)
-    progress.step(0, "Finding the spots")
-    search = Search(Signal.of(frame, calibration.saturation), optics, settings.polarity, progress)
-    search.run()
-    edges, turns = search.leftover, _TURNS * search.has_edges()
-    marks = np.linspace(0.3 if settings.engine == "builtin" else 0.02, 0.85, max(turns, 1) + 1)
-    for turn in range(max(turns, 1)):
-        background = _without_sources(frame, search)
-        field = fit_field(background, calibration, settings, progress.part(marks[turn], marks[turn + 1]))
-        if turns:
-            search.run_over(restore(field.mean, _unit_noise(search.signal)), edges)
-    sources = search.sources
-    del search, edges  # the images below are the peak of memory
-    images = posterior_images(background, field, calibration, settings.level, progress.part(0.85, 1))
-    del background, field
+    sources, background, field = _fit_in_turn(frame, calibration, settings, progress.part(0, 0.85))
+    posterior = marginals(background, field, calibration, progress.part(0.85, 1))
+    del background, field  # the images below are the peak of memory
+    images = quantile_images(frame, posterior, settings.level)
+    del posterior
     chances = mixture.probability(sources["score"], optics.dims)
     add_light(images, sources, chances, frame, optics, settings.level)
-    images["probability"], labels, sizes = outline(sources, chances, frame.present)
+    images["probability"], labels, sizes = outline(sources, chances, frame.present, optics)
     return FrameResult(images, labels, tabulate(sources, chances, sizes, frame, optics, settings.level))
 
 
 def measure_points(frame: Frame, positions: Floats, calibration: Calibration, level: float) -> pd.DataFrame:
-    """The table of a `FrameResult` for puncta at `positions` (z, y, x), in their order and with probability 1.
+    """The table of a `FrameResult` for puncta at `positions` (z, y, x), in order and with probability 1.
 
     A point settles on the spot under it, bright or dark. Where there is none, it stays where it is.
     """
-    optics, signal = read_calibration(calibration)[0], Signal.of(frame, calibration.saturation)
+    optics, signal = read_calibration(calibration)[0], Signal.of(frame, _saturation(frame, calibration))
     search = Search(signal, optics, "both", Progress())
     places = np.clip(np.reshape(positions, (-1, 3)), -0.49, np.subtract(signal.values.shape, 0.51))
     given = new_sources(places, np.zeros(len(places)), optics)
@@ -86,5 +130,10 @@ def measure_points(frame: Frame, positions: Floats, calibration: Calibration, le
     sources["position_sd"][sources["pinned"], 3 - optics.dims :] = optics.unit[3 - optics.dims :]
     sources["score"] = sources["evidence"] / optics.roughness
     return tabulate(
-        sources, chances, np.maximum(outline(sources, chances, frame.present)[2], 1), frame, optics, level
+        sources,
+        chances,
+        np.maximum(outline(sources, chances, frame.present, optics)[2], 1),
+        frame,
+        optics,
+        level,
     )

@@ -6,6 +6,7 @@ except for a tenth that may have any.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,11 +19,15 @@ _FLOOR, _STEP = 3.35, 0.08  # of the histogram; the search loses some candidates
 _EDGES = _FLOOR * np.exp(_STEP * np.arange(33))
 _MIDDLES = _EDGES[:-1] * np.exp(_STEP / 2)
 # The grid of the posterior, with an axis each for the noise's scale, the typical score and its spread.
-_SCALES, _TYPICAL, _SPREADS = np.ix_([0.97, 1.01, 1.06], 4.6 * 1.12 ** np.arange(21), [0.2, 0.3, 0.42])
-_RICE_SHARE, _RICE_WEIGHT = (
-    0.8,
-    20,
-)  # the prior: this share of Rice's peaks survives a fit, as if so many were seen
+_SLACKS = np.linspace(0, 1, 4)[:, None, None]
+_TYPICAL = 4.6 * 1.12 ** np.arange(21)[:, None]
+_SPREADS = np.array([0.2, 0.3, 0.42])
+# The prior on the share of Rice's peaks that survives a fit, and how many peaks that prior is worth.
+_RICE_SHARE, _RICE_WEIGHT = 0.8, 20
+_TEXTURED = 1.27  # from this SD on, grain is expected in full
+_FINEST_GRAIN = 0.23  # any finer cannot be told from noise
+_DECISIVE = 3.0  # how much grain must raise the log posterior
+_FAINT_COST = 15.0  # in log prior, for spots so faint that a textured background could make them
 _NEGLIGIBLE = 0.02
 _PLAIN_CUT = 4.6  # where the cut lies, for clear spots over noise alone
 
@@ -63,11 +68,32 @@ class Mixture:
 
 
 def fit_mixture(scores: Floats, pixels: int, optics: Optics, texture: float) -> Mixture:
-    """The posterior means, given the `scores` found in `pixels` over a background of roughness `texture`."""
+    """The mixture for the `scores` found in `pixels`. `texture` is the background's SD over the noise's."""
+    textured = float(np.interp(texture, (1, _TEXTURED), (0, 1)))
+    fit = partial(_posterior_mean, scores, pixels, optics)
+    plain, plain_height = fit(0.0, textured)
+    # A broad range of scores that fades into the noise is mostly grain, however smooth the background.
+    if plain.score_spread > 0.27 and plain.typical_score * np.exp(-1.5 * plain.score_spread) < 3.6:
+        for coarseness in (1.0, 0.7, 0.4):  # the coarsest grain that leaves some spots
+            grainy = fit(coarseness, 1.0)[0]
+            if grainy.spot_rate > 0.05 * grainy.grain_rate:
+                return grainy
+    if textured < _FINEST_GRAIN:
+        return plain
+    grainy, grainy_height = fit(textured, textured)
+    return grainy if grainy_height > plain_height + _DECISIVE else plain
+
+
+def _posterior_mean(
+    scores: Floats, pixels: int, optics: Optics, coarseness: float, textured: float
+) -> tuple[Mixture, float]:
+    """The mixture, and the log posterior's height. `coarseness`, of the grain, and `textured` are 0 to 1."""
     counts, rate = np.histogram(scores, _EDGES)[0], SpotFilter(optics).peak_rate
-    grain_scale = min(0.3 + 4 * (texture - 1), 1.4)
-    noise = _STEP * pixels * rate * _noise_peaks(_MIDDLES / _SCALES[..., None], optics.dims)
-    grain = _STEP * _grain(_MIDDLES, grain_scale) * (grain_scale > 0.55)  # finer grain is just noise
+    grain_scale = 0.3 + 1.1 * coarseness
+    # The roughness is exact for white noise, and less so the further it is from that.
+    scales = 0.97 + _SLACKS * np.interp(optics.error_scale, (1.03, 1.3), (0.09, 0.33))
+    noise = _STEP * pixels * rate * _noise_peaks(_MIDDLES / scales[..., None], optics.dims)
+    grain = _STEP * _grain(_MIDDLES, grain_scale) * (coarseness > 0)
     spots = _STEP * _spots(_MIDDLES, _TYPICAL[..., None], _SPREADS[..., None])
     parts = np.stack(np.broadcast_arrays(noise, grain, spots), -2)
     prior_count = np.array([_RICE_SHARE * _RICE_WEIGHT, 0, 0.5])
@@ -80,20 +106,22 @@ def fit_mixture(scores: Floats, pixels: int, optics: Optics, texture: float) -> 
     log_posterior = np.log(expected) @ counts - expected.sum(-1)
     log_posterior += _RICE_WEIGHT * (_RICE_SHARE * np.log(amounts[..., 0]) - amounts[..., 0])
     # Over texture, a broad range of scores that reaches down into the noise is grain and not spots.
-    least_typical = 4.5 * np.exp(4.5 * (_SPREADS - _SPREADS.min()) * min(4 * (texture - 1), 1))
+    least_typical = 4.5 * np.exp(4.5 * (_SPREADS - _SPREADS.min()) * coarseness)
     log_posterior = np.where(least_typical < _TYPICAL, log_posterior, -np.inf)
+    log_posterior -= textured * _FAINT_COST * (_TYPICAL < 5.5)
     weight = np.exp(log_posterior - log_posterior.max())
     weight /= weight.sum()
     noise_share, grain_count, spot_count = np.einsum("abc,abck->k", weight, amounts)
-    return Mixture(
+    mixture = Mixture(
         noise_rate=noise_share * rate,
-        noise_scale=(weight * _SCALES).sum(),
+        noise_scale=(weight * scales).sum(),
         grain_rate=grain_count / pixels * grain.any(),
         grain_scale=grain_scale,
         spot_rate=(spot_count + np.count_nonzero(scores > _EDGES[-1])) / pixels,
         typical_score=np.exp((weight * np.log(_TYPICAL)).sum()),
         score_spread=(weight * _SPREADS).sum(),
     )
+    return mixture, float(log_posterior.max())
 
 
 def raise_floor(optics: Optics, mixture: Mixture) -> tuple[Optics, Mixture]:

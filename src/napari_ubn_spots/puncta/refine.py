@@ -22,10 +22,10 @@ def neighbours(sources: Sources, optics: Optics) -> Array:
     return tree.query_pairs(_TOUCHING, output_type="ndarray")
 
 
-def separation(sources: Sources, pairs: Array, optics: Optics) -> Floats:
-    """The distance within each pair, in usual widths."""
-    gaps = (sources["position"][pairs[:, 0]] - sources["position"][pairs[:, 1]]) / optics.unit
-    return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+def separation(sources: Sources, pairs: Array, unit: Floats) -> Floats:
+    """The distance within each pair, in a `unit` for each axis."""
+    gaps = (sources["position"][pairs[:, 0]] - sources["position"][pairs[:, 1]]) / unit
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
 
 
 def _partners(count: int, pairs: Array) -> Array:
@@ -76,7 +76,7 @@ def refine(
     due = np.isinf(sources["moved"])
     if not due.any():
         return
-    distances = separation(sources, pairs, optics)
+    distances = separation(sources, pairs, optics.unit)
     near = np.flatnonzero(distances < PAIRED)
     partners = _partners(len(sources), pairs[near[np.argsort(distances[near], kind="stable")]])
     own = np.arange(len(sources))

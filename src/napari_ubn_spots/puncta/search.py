@@ -9,12 +9,13 @@ from . import seeds
 from .contrast import SpotFilter
 from .model import Optics, Signal, Sources, add_sources, new_sources, pixels_of, stretch
 from .refine import PAIRED, neighbours, refine, separation
-from .surroundings import local_roughness, share_of_lines, structure
+from .surroundings import crowding, local_roughness, share_of_lines
 
+CLEAR = 5.0
+"""The score of a source that is surely no part of the background."""
 _SEED_SHARE = 0.9  # of the least score; a peak on the pixel grid is lower than the true one
 _RESOLVED, _RESOLVED_PIXELS = 2.2, 2.1  # the least distance of two spots, in widths and in pixels
 _BLOB = 2.0  # usual widths; a wider source belongs to the background
-_EDGE = 2.2  # SDs; the `structure` near an edge that matters
 
 
 class Search:
@@ -31,6 +32,7 @@ class Search:
         self.filter = SpotFilter(optics)
         self.contrast, self.scale = self.filter.first(signal)
         self.leftover = self.contrast
+        self._rounds = 0
         self._pairs: Array = np.empty((0, 2), int)
 
     def run(self, rounds: int = 2) -> None:
@@ -39,6 +41,7 @@ class Search:
             self._settle(seeds.at_plateaus(self.signal, self.optics))
         for _ in range(rounds):
             self._settle(self.peaks())
+            self._rounds += 1
         self._drop_strays()
 
     def peaks(self) -> Sources:
@@ -48,31 +51,36 @@ class Search:
             self.leftover, self.scale, self.residual, self.polarity, least * optics.roughness, optics
         )
         found = found[self.signal.present[pixels_of(found)]]
-        self._score(found, rough=len(self.sources) > 0)
+        if self._rounds:  # until then, other spots would pass for a rough background
+            found["roughness"] = local_roughness(self.leftover, found, optics, fitted=False)
+        found["score"] = self._score(found)
         return found[found["score"] > least]
 
-    def has_edges(self) -> bool:
-        """Whether the background may have structure that hides spots."""
-        return bool(max(self.leftover.max(), -self.leftover.min()) > 3 * _EDGE * self.optics.roughness)
+    def run_over(self, field: Floats, edges: Mask, look: bool) -> bool:
+        """Fit the sources at `edges` again with `field` as their background, and perhaps `look` for more.
 
-    def run_over(self, field: Floats, edges: Floats) -> None:
-        """Look again near edges, now with the `field` as the background. `edges` is a `leftover` with them."""
-
-        def at_edge(sources: Sources) -> Mask:
-            return structure(edges, sources, self.optics) > _EDGE
-
+        Each source keeps its first score, because the field has been fitted to what the source left.
+        Returns whether any were found.
+        """
         self.residual -= field
         self.sources["background"] -= field[pixels_of(self.sources)]
-        self.sources["moved"][at_edge(self.sources)] = np.inf
-        self.contrast = self.filter(self.signal.values - field, self.scale)
-        self.leftover = self.filter(self.background(), self.scale)
-        found = self.peaks()
-        self.add(found[at_edge(found)])
+        self.sources["moved"][edges[pixels_of(self.sources)]] = np.inf
+        if look:
+            self.contrast = self.leftover = self.filter(self.background(), self.scale)
+            found = self.peaks()
+            found["score"] = np.nan
+            self.add(found[edges[pixels_of(found)]])
         self._fit_and_prune()
-        self._judge(at_edge(self.sources))
+        if (new := np.isnan(self.sources["score"])).any():
+            self._judge(new)
         self._drop_strays()
         self.residual += field
         self.sources["background"] += field[pixels_of(self.sources)]
+        return bool(new.any())
+
+    def forget_filtered(self) -> None:
+        """Free `contrast` and `leftover`."""
+        self.contrast = self.leftover = np.empty((0, 0, 0), np.float32)
 
     def background(self) -> Floats:
         """`residual`, with the nearest source's background in the pixels under it that are not known."""
@@ -84,7 +92,7 @@ class Search:
         tree = KDTree(self.sources["position"] / self.optics.unit)
         distances, nearest = tree.query(points, distance_upper_bound=PAIRED + 1)
         filled, under = self.residual.copy(), np.isfinite(distances)
-        filled.flat[lit[under]] = self.sources["background"][nearest[under]]
+        filled.flat[lit[under]] = self.sources["background"][np.asarray(nearest)[under]]
         return filled
 
     def add(self, sources: Sources) -> None:
@@ -96,7 +104,7 @@ class Search:
     def remove(self, gone: Mask) -> None:
         """Return sources to the background. Their close neighbours are then due for a fit."""
         if gone.any():
-            close = self._pairs[separation(self.sources, self._pairs, self.optics) < PAIRED]
+            close = self._pairs[separation(self.sources, self._pairs, self.optics.unit) < PAIRED]
             self.sources["moved"][close[:, ::-1][gone[close]]] = np.inf
             add_sources(self.residual, self.sources[gone], 1.0, self.optics.unit)
             self._pairs = (np.cumsum(~gone) - 1)[self._pairs[~gone[self._pairs].any(1)]]
@@ -123,10 +131,10 @@ class Search:
             self.refine()
             sources, pairs = self.sources, self._pairs
             gone = ~(sources["evidence"] >= optics.least_score * optics.roughness)
-            least = np.maximum(
-                _RESOLVED * stretch(sources, optics), max(_RESOLVED, _RESOLVED_PIXELS / optics.unit[2])
-            )
-            pairs = pairs[(separation(sources, pairs, optics) < least[pairs].min(1)) & ~gone[pairs].any(1)]
+            widths = np.maximum(stretch(sources, optics), 1)[pairs].min(1)
+            near = separation(sources, pairs, optics.unit) < _RESOLVED * widths
+            near |= separation(sources, pairs, np.ones(3)) < _RESOLVED_PIXELS
+            pairs = pairs[near & ~gone[pairs].any(1)]
             flux = np.abs(sources["amplitude"][pairs]) * sources["width"][pairs].prod(2)
             gone[np.where(flux[:, 0] < flux[:, 1], pairs[:, 0], pairs[:, 1])] = True
             if not gone.any():
@@ -135,16 +143,17 @@ class Search:
 
     def _judge(self, chosen: Mask) -> None:
         self.leftover = self.filter(self.background(), self.scale)
-        judged = self.sources[chosen]
-        self._score(judged, rough=True)
-        self.sources[chosen] = judged
-        self.remove(~(self.sources["score"] >= self.optics.least_score))
+        judged, sources = self.sources[chosen], self.sources
+        judged["roughness"] = local_roughness(self.leftover, judged, self.optics, fitted=True)
+        judged["score"] = self._score(judged)
+        tiled, halo = (values[chosen] for values in crowding(sources, self._pairs))
+        judged["score"] *= (1 - tiled) / np.hypot(1, halo * judged["score"])
+        sources[chosen] = judged
+        self.remove(~(sources["score"] >= self.optics.least_score))
 
-    def _score(self, sources: Sources, rough: bool) -> None:
-        if rough:
-            sources["roughness"] = local_roughness(self.leftover, sources, self.optics)
+    def _score(self, sources: Sources) -> Floats:
         own = sources["evidence"] * (1 - share_of_lines(self.contrast, sources, self.optics))
-        sources["score"] = own / (sources["roughness"] * self.optics.roughness)
+        return np.asarray(own / (sources["roughness"] * self.optics.roughness))
 
     def _drop_strays(self) -> None:
         """Drop blobs, sources that have drifted into missing data, and all but one in any pixel."""

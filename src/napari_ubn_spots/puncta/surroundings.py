@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 from ..parallel import in_ranges, kernel
 from .model import Optics, Sources, pixels_of
 
@@ -12,6 +12,9 @@ _LEAST_TURN = 10  # rays; the two halves of a line are at least this far apart
 _CHANCE_LINE = 0.7  # the level that a path through noise alone reaches, in SDs
 # How far the mean squares below exceed 1 by chance, once in a hundred times.
 _CHANCE_NEAR, _CHANCE_WIDE = 0.9, 0.45
+_HALO = 0.13  # at 4 widths it allows a third of the first ring of an Airy pattern as one SD
+_TILED = 1.1, 1.7  # a row of spots stays below the first crowding, and a filled area passes the second
+_OWN_SHARE = 0.1  # a spot's mean square over the near disc, as a share of its peak's
 
 
 def _polar(radii: Floats, angles: Floats) -> Floats:
@@ -27,7 +30,7 @@ def _disc(sectors: int) -> Floats:
 
 # Offsets in y and x, in widths.
 _RINGS = _polar(np.arange(1.5, 6)[:, None], _ANGLES)
-_NEAR, _MIDDLE, _WIDE = 3.5 * _disc(2), 6 * _disc(2), 9 * _disc(6)
+_NEAR, _WIDE = 3.5 * _disc(2), 9 * _disc(6)
 
 
 @kernel
@@ -92,18 +95,31 @@ def _mean_squares(leftover: Floats, sources: Sources, offsets: Floats, optics: O
     return np.asarray(np.einsum("ijk,ijk->ij", seen, seen) / (_SECTOR * optics.roughness**2))
 
 
-def local_roughness(leftover: Floats, sources: Sources, optics: Optics) -> Floats:
+def local_roughness(leftover: Floats, sources: Sources, optics: Optics, fitted: bool) -> Floats:
     """The SD of what the sources leave unexplained round each one, as a multiple of the usual.
 
     Misfit close by counts. Further out only the calmer sectors do, so that texture counts and an edge
-    does not. Texture counts double, because sources have been fitted to its peaks.
+    does not. Texture counts double, because sources have been fitted to its peaks. Sources that are not
+    yet `fitted` are still in `leftover`, and are allowed for.
     """
     near = _mean_squares(leftover, sources, _NEAR, optics).mean(1)
     wide = np.sort(_mean_squares(leftover, sources, _WIDE, optics))[:, :3].mean(1) / 0.72  # 1 under noise
-    excess = np.maximum(near - 1 - _CHANCE_NEAR, 2 * (wide - 1 - _CHANCE_WIDE))
-    return np.sqrt(1 + np.maximum(excess, 0))
+    own = 0 if fitted else _OWN_SHARE * (sources["evidence"] / optics.roughness) ** 2
+    excess = np.maximum(near - own - 1 - _CHANCE_NEAR, 2 * (wide - own / 6 - 1 - _CHANCE_WIDE))
+    return np.asarray(np.sqrt(1 + np.maximum(excess, 0)))
 
 
-def structure(leftover: Floats, sources: Sources, optics: Optics) -> Floats:
-    """The root mean square of `leftover` as far out as it can disturb a source, as a multiple of the usual."""
-    return np.sqrt(_mean_squares(leftover, sources, _MIDDLE, optics).mean(1))
+def crowding(sources: Sources, pairs: Array) -> tuple[Floats, Floats]:
+    """How far each source is just a tile of a larger object, and the relative error that halos give it.
+
+    Real optics put light where a Gaussian has none, in rings and halos, so a source beside a far brighter
+    one may be just that.
+    """
+    own, other = np.concatenate([pairs, pairs[:, ::-1]]).T
+    squares = (((sources["position"][own] - sources["position"][other]) / sources["width"][other]) ** 2).sum(
+        1
+    )
+    ratios = np.abs(sources["amplitude"][other] / sources["amplitude"][own])
+    crowd = np.bincount(own, np.minimum(ratios, 1) * np.exp(-squares / 8), len(sources))
+    halo = np.bincount(own, ratios * _HALO / (1 + squares / 4) ** 2, len(sources))
+    return np.interp(crowd, _TILED, (0, 1)), halo.astype(float)

@@ -38,7 +38,9 @@ def gather(values: Floats, usable: Mask, residual: Floats, box: Array, window: F
 
 
 @kernel
-def profile(window: Floats, count: np.uint64, row: int, centre: Floats, width: Floats, power: float) -> None:
+def profile(
+    window: Floats, count: np.uint64, row: np.intp, centre: Floats, width: Floats, power: float
+) -> None:
     """Fill `row` with a Gaussian of height 1 to a `power`. `centre` is an offset within the window."""
     z, y, x = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2])
     deep, high, wide = (

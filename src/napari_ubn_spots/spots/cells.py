@@ -55,10 +55,10 @@ def count_in_cells(
     probability, intensity = (table[name].to_numpy(float) for name in ("probability", "net_intensity"))
     cell_of, parts = np.zeros(len(table), np.int64), []
     for index in layout.frames:
-        rows = rows_of.get(index, none)
+        rows = np.asarray(rows_of.get(index, none))
         cell_of[rows], sizes = _read_frame(layout.view(labels, index), pixels[rows])
         groups = pd.Series(rows).groupby(cell_of[rows]).indices
-        members = [rows[groups.get(cell, none)] for cell in sizes.index]
+        members = [rows[np.asarray(groups.get(cell, none))] for cell in sizes.index]
         parts.append(_cell_rows(index, sizes, members, probability, intensity, level))
     per_cell = pd.concat(parts, ignore_index=True)
     absent = [axis for axis in ("t", "c") if axis not in layout.coordinates]
