@@ -13,6 +13,11 @@ from napari_ubn_spots.cli import main
 IMAGE = scenes.camera((240, 288), np.random.default_rng(0)).image
 
 
+def assert_same_table(there, here):
+    """Up to rounding, which differs between a kernel just compiled and one loaded from the cache."""
+    pd.testing.assert_frame_equal(there, here, rtol=1e-3, atol=1e-3)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with LocalCluster(
@@ -38,9 +43,7 @@ def test_the_command_gives_the_same_tables_on_a_cluster(cluster, tmp_path, monke
             == 0
         )
         assert cluster.scheduler.n_tasks >= before + 4
-        assert (tmp_path / f"here{number}/spots.csv").read_text() == (
-            tmp_path / f"there{number}/spots.csv"
-        ).read_text()
+        assert_same_table(*(pd.read_csv(f"{place}{number}/spots.csv") for place in ("there", "here")))
 
 
 def test_an_array_that_lives_on_the_cluster_and_cancelling(cluster, tmp_path):
@@ -51,7 +54,7 @@ def test_an_array_that_lives_on_the_cluster_and_cancelling(cluster, tmp_path):
         progress = Progress(lambda _, message: "chunks: 1 " in message and progress.cancel())
         with pytest.raises(Cancelled):
             detect_spots(IMAGE, chunks=60, output=tmp_path / "cancelled.zarr", progress=progress)
-    pd.testing.assert_frame_equal(result.table, expected.table)
+    assert_same_table(result.table, expected.table)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["here.zarr", "there.zarr"]
 
 
@@ -69,6 +72,7 @@ def test_a_worker_that_dies_changes_nothing(cluster, tmp_path):
             image, chunks=70, output=tmp_path / "there.zarr", progress=Progress(end_a_worker)
         )
     assert not victim.is_running() or victim.status() == psutil.STATUS_ZOMBIE
-    pd.testing.assert_frame_equal(result.table, expected.table)
-    for name in ("labels", "median", "probability"):
-        np.testing.assert_array_equal(getattr(result, name), getattr(expected, name))
+    assert_same_table(result.table, expected.table)
+    np.testing.assert_array_equal(result.labels, expected.labels)
+    np.testing.assert_allclose(result.median, expected.median, rtol=1e-3)
+    np.testing.assert_allclose(result.probability, expected.probability, atol=0.01)
