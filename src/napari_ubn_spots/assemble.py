@@ -8,7 +8,7 @@ import pandas as pd
 
 from .arrays import Array, Labels
 from .image.layout import FrameIndex, Layout
-from .result import IMAGES, FrameResult, SpotResult
+from .result import IMAGES, FrameResult, SpotResult, unreviewed
 from .settings import Calibration, Settings
 from .spots.grid import look_up
 
@@ -18,8 +18,9 @@ def number_spots(tables: dict[FrameIndex, pd.DataFrame], layout: Layout) -> tupl
 
     Labels run from the most probable spot to the least, so those above any threshold are 1 to n.
     """
-    joined = pd.concat(tables.values(), ignore_index=True)
-    columns = {name: joined[name].to_numpy() for name in joined.columns}
+    first, *others = tables.values()
+    joined = pd.concat([first, *others], ignore_index=True) if others else first
+    columns = {str(name): values.to_numpy() for name, values in joined.items()}
     columns["t"], columns["c"] = np.repeat(list(tables), [len(table) for table in tables.values()], axis=0).T
     columns["probability"] = columns["probability"].astype(float).round(4)
     order = np.argsort(-columns["probability"], kind="stable")
@@ -33,7 +34,7 @@ def number_spots(tables: dict[FrameIndex, pd.DataFrame], layout: Layout) -> tupl
     absent = {"t", "c", "z"} - set(layout.coordinates)
     ordered = {"label": labels} | {axis: columns[axis] for axis in layout.coordinates} | columns | physical
     shown = {name: values[order] for name, values in ordered.items() if name.split("_")[0] not in absent}
-    return pd.DataFrame(shown), labels
+    return pd.DataFrame(shown | unreviewed(len(order)), copy=False), labels
 
 
 class Assembly:

@@ -17,6 +17,14 @@ ACCEPTED, REJECTED, UNDECIDED = "accepted", "rejected", ""
 """The values of the table's `decision` column."""
 
 
+def unreviewed(rows: int) -> dict[str, Any]:
+    """The review's columns for a new table."""
+    return {
+        "decision": pd.array(np.full(rows, UNDECIDED, object), dtype="str"),
+        "manual": np.zeros(rows, bool),
+    }
+
+
 @dataclass(frozen=True)
 class FrameResult:
     """The fit of one frame. Images are ZYX and named as in `IMAGES`."""
@@ -82,8 +90,8 @@ class SpotResult:
 
     def __post_init__(self) -> None:
         if "decision" not in self.candidate_table:
-            unreviewed = self.candidate_table.assign(decision=UNDECIDED, manual=False)
-            object.__setattr__(self, "candidate_table", unreviewed.astype({"decision": str}))
+            table = self.candidate_table
+            object.__setattr__(self, "candidate_table", table.assign(**unreviewed(len(table))))
 
     def __repr__(self) -> str:
         return f"<SpotResult: {len(self.table)} {self.settings.kind} in {self.layout.result_shape}>"
@@ -126,7 +134,7 @@ class SpotResult:
         lookup = np.zeros(every.max(initial=0) + 1, np.int32)
         lookup[every[self.kept]] = every[self.kept]
         if isinstance(candidates, np.ndarray):
-            return lookup[candidates]
+            return np.take(lookup, candidates)
         return cast(Labels, candidates.map_blocks(lookup.take, dtype=np.int32))
 
     @cached_property

@@ -14,7 +14,7 @@ from napari_ubn_spots import Cancelled, Progress, detect_spots
 from napari_ubn_spots.cmdstan import cmdstanpy_model
 from napari_ubn_spots.field import builtin
 from napari_ubn_spots.field.fit import STAN_PIXELS
-from napari_ubn_spots.field.model import Model
+from napari_ubn_spots.field.model import Links, Model
 from napari_ubn_spots.field.stan import run_advi, stan_data
 from napari_ubn_spots.field.sweeps import elbo_sweep
 from napari_ubn_spots.parallel import single_thread
@@ -22,7 +22,7 @@ from napari_ubn_spots.parallel import single_thread
 
 def model_of(image, s=0.15, edge_cost=2.5, depth=np.inf):
     values = image.reshape(-1, *image.shape[-2:]).astype(np.float32)
-    return Model(values, np.ones_like(values), s, edge_cost, (depth, 1.0, 1.0))
+    return Model(values, np.ones_like(values), Links(s, edge_cost, (depth, 1.0, 1.0)))
 
 
 def elbo(model, mean, variance):
@@ -35,7 +35,7 @@ def elbo(model, mean, variance):
     )
     gradient = model.precision * (model.values - mean.astype(float))
     for axis, (stiffness, edge_cost) in enumerate(
-        zip(model.link_stiffness, model.link_edge_cost, strict=True)
+        zip(model.links.stiffness, model.links.edge_costs, strict=True)
     ):
         m, v, g = (array.swapaxes(axis, 0) for array in (mean, variance, gradient))
         difference = (m[1:] - m[:-1])[..., None] + np.sqrt(v[1:] + v[:-1])[..., None] * nodes
@@ -52,7 +52,7 @@ def kernel_gradient(model, mean):
     grid = builtin.Grid(model)
     now = grid.flatten(mean), grid.flatten(np.zeros_like(mean))
     after = now[0].copy(), now[1].copy()
-    links = np.stack([model.link_stiffness, model.link_edge_cost], 1).astype(np.float32)
+    links = np.stack([model.links.stiffness, model.links.edge_costs], 1).astype(np.float32)
     elbo_sweep(0, grid.size, now, after, grid.data, grid.strides, links)
     return (grid.unflatten(after[0]) - mean) / grid.unflatten(after[1])
 

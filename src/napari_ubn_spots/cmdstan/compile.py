@@ -17,10 +17,10 @@ PROGRAMS = Path(__file__).parents[1] / "stan"
 _SUFFIX = ".exe" if os.name == "nt" else ""
 
 
-def executable(name: str, progress: Progress) -> Path:
-    """The compiled form of `stan/<name>.stan`. The first call takes about half a minute."""
+def executable(name: str, progress: Progress, folder: Path = PROGRAMS) -> Path:
+    """The compiled form of `<name>.stan` in `folder`. The first call takes about half a minute."""
     installation = find_installation()
-    source = (PROGRAMS / f"{name}.stan").read_bytes()
+    source = (folder / f"{name}.stan").read_bytes()
     cache = user_cache_path("napari-ubn-spots", appauthor=False) / "stan"
     target = cache / f"{name}-{_key(source, installation)}{_SUFFIX}"
     if not target.exists():

@@ -4,13 +4,15 @@ The UBN density has a great many local optima. `relax` finds a good one by gradu
 `maximise_elbo` finishes on the true density.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..arrays import Array, Floats
 from ..image.filters import blur, in_pixels
 from ..parallel import in_ranges
 from ..progress import Progress
-from .model import Field, Model
+from .model import Field, Links, Model
 from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, link_flags, relax_blocks
 
 ELBO_SWEEPS = 3
@@ -31,6 +33,7 @@ class Grid:
         self.strides = np.array([height * width if depth > 1 else 0, width])
         self.margin = int(self.strides.max())
         flags = link_flags(self.shape) if flags is None else flags
+        self.spans = _spans(self.size, self.margin)
         self.data = self.flatten(model.values), self.flatten(model.precision), self.flatten(flags)
 
     def flatten(self, values: Array) -> Array:
@@ -43,20 +46,21 @@ class Grid:
         return flat[self.margin : -self.margin].reshape(self.shape)
 
 
-def _schedule(model: Model) -> Floats:
+@lru_cache(64)
+def _schedule(links: Links) -> Floats:
     """One row for each sweep. The potential turns from nearly convex into the UBN's own shape."""
-    stiffness, sweeps = model.link_hold, _SWEEPS_A_PASS * int(np.ceil(1.2 + 0.36 / model.s))
+    stiffness, sweeps = links.hold, _SWEEPS_A_PASS * int(np.ceil(1.2 + 0.36 / links.s))
     last = max(_FIRST_CURVATURE, 0.02 * stiffness.max(), min(stiffness.max(), 1.0))
     ramp = np.clip((np.arange(sweeps)[:, None] / sweeps - 0.2) / 0.6, 0, 1)
-    curvature = _FIRST_CURVATURE * (last / _FIRST_CURVATURE) ** ramp / np.array(model.steps)
+    curvature = _FIRST_CURVATURE * (last / _FIRST_CURVATURE) ** ramp / np.array(links.steps)
     # The heavy-ball method's best step and momentum for curvatures between these two.
     stiff = np.sqrt(1 + 4 * stiffness.sum())
     soft = min(np.sqrt(_DAMPING), np.sqrt(stiff))
     schedule = np.empty((sweeps, MOMENTUM + 1), np.float32)
     schedule[:, STIFFNESS:SLOPE], schedule[:, CURVATURE:STEP] = stiffness, curvature
-    # The slope that gives a broken link the same cost as it has in the model.
+    # The slope that gives a broken link the same cost as it has in the links.
     schedule[:, SLOPE:CURVATURE] = np.sqrt(
-        2 * model.link_barrier * curvature * (1 + curvature / (stiffness + 1e-9))
+        2 * links.barrier * curvature * (1 + curvature / (stiffness + 1e-9))
     )
     schedule[:, STEP], schedule[:, MOMENTUM] = (
         3.88 / (stiff + soft) ** 2,
@@ -65,11 +69,11 @@ def _schedule(model: Model) -> Floats:
     return schedule
 
 
-def _spans(grid: Grid) -> tuple[Array, Array]:
+def _spans(size: int, margin: int) -> tuple[Array, Array]:
     """The ranges that a pass sweeps: blocks that shrink by a row or plane a sweep, then the gaps left."""
-    reach = np.arange(_SWEEPS_A_PASS) * grid.margin
-    count = max(grid.size // max(_BLOCK_PIXELS, 2 * _SWEEPS_A_PASS * grid.margin), 1)
-    cuts = grid.margin + np.arange(count + 1)[:, None] * grid.size // count
+    reach = np.arange(_SWEEPS_A_PASS) * margin
+    count = max(size // max(_BLOCK_PIXELS, 2 * _SWEEPS_A_PASS * margin), 1)
+    cuts = margin + np.arange(count + 1)[:, None] * size // count
     before, after = cuts - reach, cuts + reach
     after[0], before[-1] = cuts[0], cuts[-1]
     return np.stack([after[:-1], before[1:]], -1), np.stack([before[1:-1], after[1:-1]], -1)
@@ -77,7 +81,7 @@ def _spans(grid: Grid) -> tuple[Array, Array]:
 
 def first_guess(model: Model) -> Floats:
     """A light blur, except across edges that are already clear."""
-    guess = blur(model.values, in_pixels(1.0, model.steps))
+    guess = blur(model.values, in_pixels(1.0, model.links.steps))
     np.copyto(guess, model.values, where=np.abs(guess - model.values) > _CLEAR_EDGE)
     return guess
 
@@ -85,11 +89,11 @@ def first_guess(model: Model) -> Floats:
 def relax(model: Model, grid: Grid, guess: Floats, progress: Progress) -> Floats:
     """Flat means near a good optimum, in which the pixels of each region are still linked."""
     even = grid.flatten(guess)
-    odd, schedule, phases = even.copy(), _schedule(model), _spans(grid)
+    odd, schedule = even.copy(), _schedule(model.links)
     for done in range(0, len(schedule), _SWEEPS_A_PASS):
         progress.step(done / len(schedule), "Fitting the field")
         rows = schedule[done : done + _SWEEPS_A_PASS]
-        for spans in phases:
+        for spans in grid.spans:
             in_ranges(
                 relax_blocks, len(spans), 4 * grid.size, spans, even, odd, grid.data, grid.strides, rows
             )
@@ -98,8 +102,8 @@ def relax(model: Model, grid: Grid, guess: Floats, progress: Progress) -> Floats
 
 def maximise_elbo(model: Model, grid: Grid, mean: Floats, progress: Progress) -> Field:
     """Coordinate ascent on the ELBO from flat means, which are overwritten."""
-    links = np.stack([model.link_stiffness, model.link_edge_cost], 1).astype(np.float32)
-    variance = np.full_like(mean, 1 / (1 + 2 * model.link_hold.sum()))
+    links = np.stack([model.links.stiffness, model.links.edge_costs], 1).astype(np.float32)
+    variance = np.full_like(mean, 1 / (1 + 2 * model.links.hold.sum()))
     now, after = (mean, variance), (np.zeros_like(mean), np.zeros_like(mean))
     for _ in range(ELBO_SWEEPS):
         progress.check()

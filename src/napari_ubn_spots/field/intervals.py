@@ -19,7 +19,7 @@ from ..parallel import each_pixel, kernel
 from ..progress import Progress
 from ..settings import Calibration
 from .builtin import ELBO_SWEEPS
-from .model import Field, Model
+from .model import Field, Links
 from .sides import side_log_odds
 from .sweeps import logistic
 
@@ -151,8 +151,8 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     del evidence, sides
     odds *= np.sign(jump)
     progress.step(0.5, "Working out the intervals")
-    model = Model(frame.values, frame.weight, 1 / calibration.smoothing, calibration.edge_cost, frame.steps)
-    hold, bulk = model.loosen(model.link_hold, ELBO_SWEEPS, spread=3), _bulk_variance(model.link_hold)
+    links = Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
+    hold, bulk = links.loosen(links.hold, ELBO_SWEEPS, spread=3), _bulk_variance(links.hold)
     return Posterior(
         mean, _standard_deviation(frame, field, hold, bulk), jump, odds, bulk * frame.noise.correlation
     )
@@ -170,7 +170,7 @@ def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[st
     missing = np.flatnonzero(~frame.present)
 
     def image(share: float) -> Floats:
-        values = restore(posterior.quantile(share), frame.noise)
+        values = restore(posterior.quantile(share), frame.noise, overwrite=True)
         values.reshape(-1)[missing] = np.nan
         return values
 

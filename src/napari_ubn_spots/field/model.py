@@ -17,40 +17,47 @@ _LEAST_PRECISION = 0.05
 
 
 @dataclass(frozen=True)
-class Model:
-    """`values` and `precision` are ZYX. `s` and `edge_cost` are for the links along the finest axis."""
+class Links:
+    """The prior. `s` and `edge_cost` are for the finest axis, and the properties for z, y and x."""
 
-    values: Floats
-    precision: Floats
     s: float
     edge_cost: float
     steps: Triple
 
     @property
-    def link_stiffness(self) -> Floats:
+    def stiffness(self) -> Floats:
         """`1 / s**2` for z, y and x. A longer link allows a larger difference."""
         return np.asarray(1 / (self.s * np.array(self.steps)) ** 2)
 
     @property
-    def link_barrier(self) -> Floats:
+    def barrier(self) -> Floats:
         """What breaking a link costs on each axis, in proportion to the area of the face it crosses."""
         return np.asarray(np.logaddexp(0, self.edge_cost) / np.array(self.steps))
 
     @property
-    def link_edge_cost(self) -> Floats:
-        return np.asarray(np.log(np.expm1(np.maximum(self.link_barrier, 1e-9))))
+    def edge_costs(self) -> Floats:
+        return np.asarray(np.log(np.expm1(np.maximum(self.barrier, 1e-9))))
 
     @cached_property
-    def link_hold(self) -> Floats:
+    def hold(self) -> Floats:
         """The stiffness of an unbroken link on each axis: `1 / s**2` times the chance that it holds."""
-        return self.loosen(self.link_stiffness, 4, spread=1)
+        return self.loosen(self.stiffness, 4, spread=1)
 
     def loosen(self, hold: Floats, steps: int, spread: float) -> Floats:
         """`hold` after `steps` updates of the variances in a level area, which count `spread` times."""
-        stiffness, edge_cost = self.link_stiffness, self.link_edge_cost
+        stiffness, edge_cost = self.stiffness, self.edge_costs
         for _ in range(steps):
             hold = stiffness / (1 + np.exp(spread * stiffness / (1 + 2 * hold.sum()) - edge_cost))
         return hold
+
+
+@dataclass(frozen=True)
+class Model:
+    """`values` and `precision` are ZYX."""
+
+    values: Floats
+    precision: Floats
+    links: Links
 
 
 @dataclass(frozen=True)
@@ -72,4 +79,6 @@ def build_model(frame: Frame, smoothing: float, edge_cost: float) -> Model:
         frame.weight if shared == 1 else frame.weight * shared, np.float32(_LEAST_PRECISION)
     )
     values = frame.values if shared == 1 else frame.values / np.float32(frame.independent_sd)
-    return Model(np.ascontiguousarray(values, np.float32), precision, 1 / smoothing, edge_cost, frame.steps)
+    return Model(
+        np.ascontiguousarray(values, np.float32), precision, Links(1 / smoothing, edge_cost, frame.steps)
+    )

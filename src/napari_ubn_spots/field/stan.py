@@ -21,7 +21,7 @@ def stan_data(model: Model, start: Floats) -> dict[str, Any]:
     """The data block of `ubn_mrf.stan`."""
     number = np.arange(1, model.values.size + 1).reshape(model.values.shape)
     lines = [number.swapaxes(axis, 0) for axis in range(3)]
-    s = 1 / np.sqrt(np.maximum(model.link_stiffness, 1e-12))
+    s = 1 / np.sqrt(np.maximum(model.links.stiffness, 1e-12))
     return {
         "pixels": number.size,
         "y": model.values.ravel(),
@@ -31,9 +31,9 @@ def stan_data(model: Model, start: Floats) -> dict[str, Any]:
         "second": np.concatenate([line[1:].ravel() for line in lines]),
         "axis": np.repeat([1, 2, 3], [line[1:].size for line in lines]),
         "s": s,
-        "u": np.exp(-model.link_edge_cost) / (s * np.sqrt(2 * np.pi)),
+        "u": np.exp(-model.links.edge_costs) / (s * np.sqrt(2 * np.pi)),
         "start": start.ravel(),
-        "start_sd": (1 + 2 * model.link_hold.sum()) ** -0.5,
+        "start_sd": (1 + 2 * model.links.hold.sum()) ** -0.5,
     }
 
 

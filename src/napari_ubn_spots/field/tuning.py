@@ -18,7 +18,7 @@ from ..parallel import parallel_map
 from ..progress import Progress
 from ..settings import Settings
 from .builtin import Grid, first_guess, relax
-from .model import build_model, edge_cost_of
+from .model import Links, build_model, edge_cost_of
 from .sweeps import link_flags
 
 # (smoothing, edge cost), from flat regions with faint edges to fine texture.
@@ -92,7 +92,7 @@ def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) ->
     importance = np.minimum(importance, 4 * importance.mean()) * (tiles.weight > 0)
 
     def errors(candidate: tuple[float, float]) -> Floats:
-        rung = replace(model, s=1 / candidate[0], edge_cost=candidate[1])
+        rung = replace(model, links=Links(1 / candidate[0], candidate[1], model.links.steps))
         fit = grid.unflatten(relax(rung, grid, guess, progress.silent())) * (scale * tiles.independent_sd)
         return np.asarray(importance * (fit - held_out) ** 2, np.float32).ravel()
 

@@ -30,16 +30,14 @@ def _stabilise(start: int, stop: int, values: Floats, gain: float, base: float, 
 
 
 @kernel
-def _destabilise(
-    start: int, stop: int, values: Floats, out: Floats, gain: float, base: float, knee: float
-) -> None:
+def _destabilise(start: int, stop: int, values: Floats, gain: float, base: float, knee: float) -> None:
     quarter, bend = float32(gain / 4), float32(2 * (knee - base) / gain)
     for i in range(uint64(start), uint64(stop)):
         above = max(values[i], bend)
         signal = above * (float32(base) + quarter * above) + (values[i] - above) * float32(knee)
         # The mean of a root is below the root of the mean, by a quarter of a photon when there are many.
         variance = max(float32(1) + float32(gain) * signal, float32(0))
-        out[i] = signal + quarter * variance / (variance + float32(0.4 * gain**2))
+        values[i] = signal + quarter * variance / (variance + float32(0.4 * gain**2))
 
 
 def standardise(values: Array, noise: NoiseModel) -> Floats:
@@ -54,14 +52,14 @@ def standardise(values: Array, noise: NoiseModel) -> Floats:
     return scaled
 
 
-def restore(values: Floats, noise: NoiseModel) -> Floats:
+def restore(values: Floats, noise: NoiseModel, overwrite: bool = False) -> Floats:
     """From means of standardised values back to the image's units, without bias."""
-    signal = np.ascontiguousarray(values, np.float32)
+    signal = np.array(values, np.float32, copy=None if overwrite else True, order="C")
     if noise.gain:
-        roots, signal = signal, np.empty_like(signal)
-        each_pixel(_destabilise, [roots, signal], *_root(noise))
+        each_pixel(_destabilise, [signal], *_root(noise))
     single_is_enough = abs(noise.level) < 1e4 * noise.sd and 1e-30 < noise.sd < 1e30
-    restored: Floats = np.multiply(signal, noise.sd, dtype=np.float32 if single_is_enough else np.float64)
+    restored: Floats = signal if single_is_enough else signal.astype(np.float64)
+    restored *= noise.sd
     restored += noise.level
     return restored
 

@@ -62,13 +62,14 @@ def _grow_tree(
     faces: Floats,
     limits: tuple[float, float, float],
 ) -> tuple[Labels, Mask]:
-    """Add pixels brightest first. Returns, for each, the next pixel to join its area, and whether that
-    area outscores all the areas inside it."""
+    """Add pixels brightest first. Returns, for each rank in that order, the next rank to join its area,
+    and whether that area outscores all the areas inside it."""
     noise, large, most_border = limits
     roots, parents = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
     slots, wins, used = np.empty(len(values), np.int32), np.zeros(len(values), np.bool_), 0
     sums, newest = np.empty((len(values) // 2 + 1, _BEST + 1)), np.empty(len(values) // 2 + 1, np.int32)
-    for pixel in order:
+    for rank in range(len(order)):
+        pixel = order[rank]
         root, outline, fall, border, inner_links, inner_fall = -1, 0.0, 0.0, 0.0, 0.0, 0.0
         for side in range(6):
             if not flags[pixel] >> side & 1:
@@ -86,9 +87,9 @@ def _grow_tree(
                 find_root(roots, other),
             )
             if root < 0:
-                root, parents[newest[slots[joined]]] = joined, pixel
+                root, parents[newest[slots[joined]]] = joined, rank
             elif joined != root:
-                parents[newest[slots[joined]]] = pixel
+                parents[newest[slots[joined]]] = rank
                 if slots[joined] < slots[root]:  # the older area stays the root: it is mostly the larger
                     root, joined = joined, root
                 roots[joined] = root
@@ -99,7 +100,7 @@ def _grow_tree(
             for column in range(_BEST + 1):
                 sums[used - 1, column] = 0
         slot = slots[root]
-        roots[pixel], parents[pixel], newest[slot] = root, pixel, pixel
+        roots[pixel], parents[rank], newest[slot] = root, rank, rank
         sums[slot, _AREA] += 1
         sums[slot, _MASS] += values[pixel]
         sums[slot, _OUTLINE] += outline - inner_links
@@ -109,18 +110,19 @@ def _grow_tree(
         sums[slot, _BORDER] += border
         score = _score(sums, slot, values[pixel], noise, large)
         if score > sums[slot, _BEST] and sums[slot, _BORDER] < most_border:
-            wins[pixel], sums[slot, _BEST] = True, score
+            wins[rank], sums[slot, _BEST] = True, score
     return parents, wins
 
 
 @kernel
 def _label_winners(order: Array, parents: Labels, wins: Mask) -> Labels:
     """For each pixel, 1 plus the rank of the outermost winning area that holds it, or 0."""
-    ranks = np.zeros(len(parents), np.int32)
+    by_rank, by_pixel = np.zeros(len(order), np.int32), np.zeros(len(parents), np.int32)
     for rank in range(len(order) - 1, -1, -1):
-        pixel = order[rank]
-        ranks[pixel] = ranks[parents[pixel]] or (rank + 1) * wins[pixel]
-    return ranks
+        by_rank[rank] = by_rank[parents[rank]] or (rank + 1) * wins[rank]
+        if by_rank[rank]:
+            by_pixel[order[rank]] = by_rank[rank]
+    return by_pixel
 
 
 def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:

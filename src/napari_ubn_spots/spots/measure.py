@@ -112,7 +112,7 @@ def measure_regions(
         "saturated": saturated,
         "touches_edge": _beside_missing_data(labels, frame.present, count),
     }
-    return pd.DataFrame({name: values[1:] for name, values in columns.items()})
+    return pd.DataFrame({name: values[1:] for name, values in columns.items()}, copy=False)
 
 
 def measure_other(
