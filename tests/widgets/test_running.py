@@ -11,6 +11,8 @@ import pytest
 from napari_ubn_spots import detect_spots
 from napari_ubn_spots.widgets.running import RunBar
 
+pytestmark = pytest.mark.usefixtures("cmdstan")
+
 RESULTS = ["discs median", "discs interval width", "discs spots"]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -73,11 +74,14 @@ def fill_viewer(viewer: Any, layers: list[LayerData]) -> Any:
 
 
 def view(paths: Sequence[Path]) -> None:
-    layers = read_layers(paths)  # first, so that a bad file is an error and not an empty window
     try:
-        viewer = napari.Viewer()
-    except ImportError as error:
-        raise RuntimeError(f"{error}\nFor a Qt binding: pip install 'napari-ubn-spots[all]'") from None
+        import_module("qtpy")
+    except ImportError:
+        raise RuntimeError(
+            'a window needs a Qt binding: install the plugin with its extra, as in pip install ".[all]"'
+        ) from None
+    layers = read_layers(paths)  # first, so that a bad file is an error and not an empty window
+    viewer = napari.Viewer()
     fill_viewer(viewer, layers)
     viewer.reset_view()
     napari.run()
