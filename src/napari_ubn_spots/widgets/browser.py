@@ -29,7 +29,7 @@ _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
 }
 _FIRST = ["label", "probability", "size", "decision"]
 _GAP = 2  # pixels between a spot and its marker
-_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]]}
+_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 0.6], [1, 1, 1, 1]]}
 _CLICK_REACH = 3  # screen pixels that the mouse may move in a click
 
 
@@ -119,15 +119,16 @@ class Browser(QWidget):
         if self.label is None:
             self.marker.hide()
         else:
-            box, inside = spot_box(result, found, _GAP + 1)
+            box, inside = spot_box(result, found, _GAP + 2)
             if centre:
                 look_at(self._viewer, grid, positions(found, result.layout)[0], box)
             plane = tuple(result.layout.result_axes.index(axis) for axis in "YX")
-            near = ndimage.binary_dilation(inside, iterations=_GAP, axes=plane)
-            ring = ndimage.binary_dilation(near, axes=plane) & ~near
-            dashes = 1 + sum(np.indices(ring.shape, sparse=True)[axis] // 2 for axis in plane) % 2
+            gap, white, black = (
+                ndimage.binary_dilation(inside, iterations=_GAP + more, axes=plane) for more in range(3)
+            )
+            rings = np.select([gap, white, black], [0, 2, 1]).astype(np.uint8)  # one shows on any background
             where = shifted(grid.placement, grid.from_result(corner(box)))
-            self.marker.show("current spot", grid.expand((ring * dashes).astype(np.uint8)), where)
+            self.marker.show("current spot", grid.expand(rings), where)
             mirror.select(self.label)
         self._describe()
 
