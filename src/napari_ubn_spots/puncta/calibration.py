@@ -109,7 +109,8 @@ def calibrate(
 
     def study(frame: Pixels) -> Sensor:
         progress.check()
-        patches = sample_patches(frame)
+        # Small patches of a volume span more levels of background, which the noise's gain needs.
+        patches = sample_patches(frame, side=32 if len(frame.raw) > 1 else 64)
         return estimate_noise(patches, settings), find_saturation(patches)
 
     sensors = parallel_map(study, frames)

@@ -117,15 +117,17 @@ def _advance(group: Sources, step: Floats, covariance: Floats, box: Array, unit:
 def _record_errors(
     window: Floats, count: np.uint64, group: Sources, covariance: Floats, rules: Rules
 ) -> None:
-    """Standard errors, widened where the model fits worse than noise and texture explain."""
-    dims, squares, used = rules.dims, np.float32(0), np.float32(1)
-    for p in range(count):
-        window[LEFT, p] = window[MISFIT, p]
-        squares += window[WEIGHT, p] * window[MISFIT, p] * window[MISFIT, p]
-        used += window[USABLE, p]
-    scale = max(rules.error_scale**2, float(squares / used))
+    """Standard errors, widened where a source's own pixels fit worse than noise and texture explain."""
+    dims = rules.dims
     for k in range(len(group)):
         source, row = group[k], 1 + dims + k * (1 + 2 * dims)
+        squares, used = np.float32(0), np.float32(1e-6)
+        for p in range(count):
+            window[LEFT, p] = window[MISFIT, p]
+            near = np.sqrt(window[PLANE + row, p]) * window[USABLE, p]
+            squares += near * window[WEIGHT, p] * window[MISFIT, p] * window[MISFIT, p]
+            used += near
+        scale = max(rules.error_scale**2, float(squares / used))
         source.amplitude_sd = np.sqrt(scale * covariance[row, row])
         flux = covariance[row, row] / source.amplitude**2
         for a in range(dims):

@@ -98,7 +98,6 @@ def _measure_widths(search: Search, aspect: float) -> tuple[Triple, float, bool]
     """
     optics, sources = search.optics, search.sources
     chosen = np.flatnonzero(sources["score"] > CLEAR)
-    chosen = chosen[:: len(chosen) // 300 + 1]
     if len(chosen) == 0:
         return optics.width, _USUAL_SPREAD, False
     sources["moved"] = 0
@@ -107,8 +106,10 @@ def _measure_widths(search: Search, aspect: float) -> tuple[Triple, float, bool]
     logs, search.optics = np.log(sources["width"][chosen] / optics.unit), optics
     # Bright sources count for more. The faintest may be grain or noise, with a width of their own.
     weights = np.minimum(sources["score"][chosen], 3 * CLEAR) ** 2 - _NO_TEXTURE**2
-    middle = np.quantile(logs, 0.5, axis=0, weights=weights, method="inverted_cdf")
-    z, y, x = optics.width * np.exp(middle * weights.sum() / (weights.sum() + CLEAR**2))
+    middle = np.median(logs, axis=0)
+    for _ in range(3):  # a clipped mean, which is steadier than the median
+        middle += np.average(np.clip(logs - middle, -0.2, 0.2), 0, weights)
+    z, y, x = optics.width * np.exp(middle * weights.sum() / (weights.sum() + (2 * CLEAR) ** 2))
     mean, ratio = np.sqrt(y * x), np.sqrt(np.clip(y / x, aspect / _MOST_OVAL, aspect * _MOST_OVAL))
     size = logs[:, 1:].mean(1)
     scatter = 1.4826 * np.median(np.abs(size - np.median(size)))
@@ -161,7 +162,7 @@ def _refine_optics(
     signal, (found, spread, blobs) = search.signal, _measure_widths(search, aspect)
     for _ in range(3):
         if blobs and width is None:
-            return None
+            break
         optics, texture = _measure_background(search, Optics(width or found, spread))
         search = Search(signal, optics, search.polarity, search.progress)
         search.run()
@@ -170,6 +171,8 @@ def _refine_optics(
         found, spread, blobs = _measure_widths(search, aspect)
         if width or np.abs(np.log(Optics(found).unit / optics.unit)).max() < 0.1:
             break
+    if blobs and width is None:
+        return None
     pixels = max(int(np.count_nonzero(signal.usable)), 1) * (2 if search.polarity == "both" else 1)
     mixture = fit_mixture(scores, pixels, optics, max(texture / np.sqrt(correlation), 1))
     return raise_floor(replace(optics, width=width or found, spread=spread), mixture)

@@ -24,7 +24,9 @@ SOURCE = np.dtype(
         ("shape", "f8", (3, 3)),  # second moments of its light, as multiples of the usual width squared
         ("evidence", "f8"),  # its amplitude in SDs of white noise
         ("score", "f8"),  # the part of that which no edge or line explains, in SDs of the local background
+        ("line", "f8"),  # the part that one does explain
         ("roughness", "f8"),  # of the local background, as a multiple of the usual
+        ("doubt", "f8"),  # what its standard errors are multiplied by, for all that lies round it
         ("moved", "f8"),  # how much its last fit changed it, in standard errors; infinite if a fit is due
         ("pinned", "?"),  # its position is given
         ("saturated", "?"),
@@ -133,7 +135,7 @@ class Optics:
 def new_sources(positions: Floats, amplitudes: Floats, optics: Optics) -> Sources:
     sources = np.zeros(len(positions), SOURCE)
     sources["position"], sources["amplitude"], sources["width"] = positions, amplitudes, optics.unit
-    sources["moved"], sources["roughness"] = np.inf, 1.0
+    sources["moved"], sources["roughness"], sources["doubt"] = np.inf, 1.0, 1.0
     return sources
 
 

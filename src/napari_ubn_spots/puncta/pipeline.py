@@ -89,7 +89,7 @@ def _fit_in_turn(
         del fitted
         fitted = fit((start + 1) / 2, 1)
         search.run_over(restore(fitted[1].mean, _unit_noise(signal)), edges, look=False)
-    search.sources["roughness"][edges[pixels_of(search.sources)]] *= _EDGE_ERROR
+    search.sources["doubt"][edges[pixels_of(search.sources)]] *= _EDGE_ERROR
     return search.sources, *fitted
 
 

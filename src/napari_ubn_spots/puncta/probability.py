@@ -20,14 +20,15 @@ _EDGES = _FLOOR * np.exp(_STEP * np.arange(33))
 _MIDDLES = _EDGES[:-1] * np.exp(_STEP / 2)
 # The grid of the posterior, with an axis each for the noise's scale, the typical score and its spread.
 _SLACKS = np.linspace(0, 1, 4)[:, None, None]
-_TYPICAL = 4.6 * 1.12 ** np.arange(21)[:, None]
+_TYPICAL = np.concatenate([np.geomspace(4.6, 10, 18), np.geomspace(11, 45, 10)])[:, None]
 _SPREADS = np.array([0.2, 0.3, 0.42])
+_ABOVE_GRAIN = np.array([4.5, 8.0, 11.5])  # for each spread, the least typical score over coarse grain
 # The prior on the share of Rice's peaks that survives a fit, and how many peaks that prior is worth.
 _RICE_SHARE, _RICE_WEIGHT = 0.8, 20
 _TEXTURED = 1.27  # from this SD on, grain is expected in full
 _FINEST_GRAIN = 0.23  # any finer cannot be told from noise
 _DECISIVE = 3.0  # how much grain must raise the log posterior
-_FAINT_COST = 15.0  # in log prior, for spots so faint that a textured background could make them
+_FAINT_COST = 6.0, 15.0  # in log prior, over a smooth and over a textured background
 _NEGLIGIBLE = 0.02
 _PLAIN_CUT = 4.6  # where the cut lies, for clear spots over noise alone
 
@@ -71,23 +72,23 @@ def fit_mixture(scores: Floats, pixels: int, optics: Optics, texture: float) -> 
     """The mixture for the `scores` found in `pixels`. `texture` is the background's SD over the noise's."""
     textured = float(np.interp(texture, (1, _TEXTURED), (0, 1)))
     fit = partial(_posterior_mean, scores, pixels, optics)
-    plain, plain_height = fit(0.0, textured)
+    plain, plain_height = fit(0.0, texture)
     # A broad range of scores that fades into the noise is mostly grain, however smooth the background.
     if plain.score_spread > 0.27 and plain.typical_score * np.exp(-1.5 * plain.score_spread) < 3.6:
         for coarseness in (1.0, 0.7, 0.4):  # the coarsest grain that leaves some spots
-            grainy = fit(coarseness, 1.0)[0]
+            grainy = fit(coarseness, max(texture, _TEXTURED))[0]
             if grainy.spot_rate > 0.05 * grainy.grain_rate:
                 return grainy
     if textured < _FINEST_GRAIN:
         return plain
-    grainy, grainy_height = fit(textured, textured)
+    grainy, grainy_height = fit(textured, texture)
     return grainy if grainy_height > plain_height + _DECISIVE else plain
 
 
 def _posterior_mean(
-    scores: Floats, pixels: int, optics: Optics, coarseness: float, textured: float
+    scores: Floats, pixels: int, optics: Optics, coarseness: float, texture: float
 ) -> tuple[Mixture, float]:
-    """The mixture, and the log posterior's height. `coarseness`, of the grain, and `textured` are 0 to 1."""
+    """The mixture, and the log posterior's height. The grain's `coarseness` runs from 0 to 1."""
     counts, rate = np.histogram(scores, _EDGES)[0], SpotFilter(optics).peak_rate
     grain_scale = 0.3 + 1.1 * coarseness
     # The roughness is exact for white noise, and less so the further it is from that.
@@ -106,9 +107,11 @@ def _posterior_mean(
     log_posterior = np.log(expected) @ counts - expected.sum(-1)
     log_posterior += _RICE_WEIGHT * (_RICE_SHARE * np.log(amounts[..., 0]) - amounts[..., 0])
     # Over texture, a broad range of scores that reaches down into the noise is grain and not spots.
-    least_typical = 4.5 * np.exp(4.5 * (_SPREADS - _SPREADS.min()) * coarseness)
+    least_typical = 4.5 * (_ABOVE_GRAIN / 4.5) ** coarseness
     log_posterior = np.where(least_typical < _TYPICAL, log_posterior, -np.inf)
-    log_posterior -= textured * _FAINT_COST * (_TYPICAL < 5.5)
+    # The background itself may make faint spots, and the rougher it is, the less faint they need to be.
+    faint = np.interp(texture, (1.5, 3), (5.5, 7))
+    log_posterior -= np.interp(texture, (1, _TEXTURED), _FAINT_COST) * (faint > _TYPICAL)
     weight = np.exp(log_posterior - log_posterior.max())
     weight /= weight.sum()
     noise_share, grain_count, spot_count = np.einsum("abc,abck->k", weight, amounts)

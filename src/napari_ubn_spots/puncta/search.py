@@ -52,8 +52,8 @@ class Search:
         )
         found = found[self.signal.present[pixels_of(found)]]
         if self._rounds:  # until then, other spots would pass for a rough background
-            found["roughness"] = local_roughness(self.leftover, found, optics, fitted=False)
-        found["score"] = self._score(found)
+            found["roughness"] = local_roughness(self.leftover, found, optics, fitted=False)[0]
+        self._score(found)
         return found[found["score"] > least]
 
     def run_over(self, field: Floats, edges: Mask, look: bool) -> bool:
@@ -122,7 +122,7 @@ class Search:
         self.remove(np.bincount(rows, minlength=len(self.sources)) > 0)
         self.add(halves)
         self._fit_and_prune()
-        self._judge(np.ones(len(self.sources), bool))
+        self._judge(self.sources["moved"] > 0)
 
     def _fit_and_prune(self) -> None:
         """Drop sources with too little evidence, and the weaker of any two too near to tell apart."""
@@ -144,16 +144,20 @@ class Search:
     def _judge(self, chosen: Mask) -> None:
         self.leftover = self.filter(self.background(), self.scale)
         judged, sources = self.sources[chosen], self.sources
-        judged["roughness"] = local_roughness(self.leftover, judged, self.optics, fitted=True)
-        judged["score"] = self._score(judged)
-        tiled, halo = (values[chosen] for values in crowding(sources, self._pairs))
-        judged["score"] *= (1 - tiled) / np.hypot(1, halo * judged["score"])
+        judged["roughness"], misfit = local_roughness(self.leftover, judged, self.optics, fitted=True)
+        self._score(judged)
+        # Some of a line's light may have gone into the source.
+        judged["doubt"] = np.maximum(judged["roughness"], misfit) * np.hypot(1, judged["line"] / 2)
+        shared, halo = (values[chosen] for values in crowding(sources, self._pairs))
+        judged["score"] *= (1 - shared) / np.hypot(1, halo * judged["score"])
+        judged["moved"][np.isfinite(judged["moved"])] = 0
         sources[chosen] = judged
         self.remove(~(sources["score"] >= self.optics.least_score))
 
-    def _score(self, sources: Sources) -> Floats:
-        own = sources["evidence"] * (1 - share_of_lines(self.contrast, sources, self.optics))
-        return np.asarray(own / (sources["roughness"] * self.optics.roughness))
+    def _score(self, sources: Sources) -> None:
+        evidence = sources["evidence"] / (sources["roughness"] * self.optics.roughness)
+        sources["line"] = evidence * share_of_lines(self.contrast, sources, self.optics)
+        sources["score"] = evidence - sources["line"]
 
     def _drop_strays(self) -> None:
         """Drop blobs, sources that have drifted into missing data, and all but one in any pixel."""

@@ -9,7 +9,7 @@ from .model import Optics, Sources, pixels_of
 _RAYS, _SECTOR = 32, 16
 _ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
 _LEAST_TURN = 10  # rays; the two halves of a line are at least this far apart
-_CHANCE_LINE = 0.7  # the level that a path through noise alone reaches, in SDs
+_CHANCE_LINE = {2: 0.7, 3: 1.1}  # the level that a path through noise alone reaches, in SDs, in 2D and 3D
 # How far the mean squares below exceed 1 by chance, once in a hundred times.
 _CHANCE_NEAR, _CHANCE_WIDE = 0.9, 0.45
 _HALO = 0.13  # at 4 widths it allows a third of the first ring of an Airy pattern as one SD
@@ -85,7 +85,7 @@ def share_of_lines(contrast: Floats, sources: Sources, optics: Optics) -> Floats
     in_ranges(_line_levels, len(sources), rings.size, rings.reshape(-1, len(_RINGS) // _RAYS, _RAYS), levels)
     peaks = np.maximum(contrast[pixels_of(sources)] * signs, optics.roughness)
     # A path's lowest point is well below the line's mean level.
-    shares = 1.4 * (levels - _CHANCE_LINE * optics.roughness) / peaks
+    shares = 1.4 * (levels - _CHANCE_LINE[optics.dims] * optics.roughness) / peaks
     return np.where(sources["saturated"], 0, np.clip(shares, 0, 1))
 
 
@@ -95,22 +95,25 @@ def _mean_squares(leftover: Floats, sources: Sources, offsets: Floats, optics: O
     return np.asarray(np.einsum("ijk,ijk->ij", seen, seen) / (_SECTOR * optics.roughness**2))
 
 
-def local_roughness(leftover: Floats, sources: Sources, optics: Optics, fitted: bool) -> Floats:
+def local_roughness(
+    leftover: Floats, sources: Sources, optics: Optics, fitted: bool
+) -> tuple[Floats, Floats]:
     """The SD of what the sources leave unexplained round each one, as a multiple of the usual.
 
     Misfit close by counts. Further out only the calmer sectors do, so that texture counts and an edge
     does not. Texture counts double, because sources have been fitted to its peaks. Sources that are not
-    yet `fitted` are still in `leftover`, and are allowed for.
+    yet `fitted` are still in `leftover`, and are allowed for. The first result has only what is clearly
+    more than chance, and the second is the plain misfit close by.
     """
     near = _mean_squares(leftover, sources, _NEAR, optics).mean(1)
     wide = np.sort(_mean_squares(leftover, sources, _WIDE, optics))[:, :3].mean(1) / 0.72  # 1 under noise
     own = 0 if fitted else _OWN_SHARE * (sources["evidence"] / optics.roughness) ** 2
     excess = np.maximum(near - own - 1 - _CHANCE_NEAR, 2 * (wide - own / 6 - 1 - _CHANCE_WIDE))
-    return np.asarray(np.sqrt(1 + np.maximum(excess, 0)))
+    return np.sqrt(1 + np.maximum(excess, 0)), np.sqrt(near)
 
 
 def crowding(sources: Sources, pairs: Array) -> tuple[Floats, Floats]:
-    """How far each source is just a tile of a larger object, and the relative error that halos give it.
+    """How far each source is just part of its neighbours, and the relative error that halos give it.
 
     Real optics put light where a Gaussian has none, in rings and halos, so a source beside a far brighter
     one may be just that.
@@ -122,4 +125,6 @@ def crowding(sources: Sources, pairs: Array) -> tuple[Floats, Floats]:
     ratios = np.abs(sources["amplitude"][other] / sources["amplitude"][own])
     crowd = np.bincount(own, np.minimum(ratios, 1) * np.exp(-squares / 8), len(sources))
     halo = np.bincount(own, ratios * _HALO / (1 + squares / 4) ** 2, len(sources))
-    return np.interp(crowd, _TILED, (0, 1)), halo.astype(float)
+    # The weaker of a close pair owes part of its evidence to where the stronger was put.
+    shared = np.bincount(own, (ratios > 1) * 1.2 * np.exp(-squares / 4), len(sources))
+    return np.minimum(np.interp(crowd, _TILED, (0, 1)) + shared, 1), halo.astype(float)

@@ -10,6 +10,7 @@ from ..image.frame import Frame
 from .model import Optics, Sources
 
 _EDGE = 2.0  # widths
+_SELECTION = 2.5  # restores the coverage of positions at the lowest scores
 
 
 def _touches_edge(sources: Sources, frame: Frame, optics: Optics) -> Array:
@@ -32,12 +33,15 @@ def tabulate(
     def interval(name: str, value: Floats, sd: Floats) -> dict[str, Floats]:
         return {name: value, f"{name}_lower": value - normal * sd, f"{name}_upper": value + normal * sd}
 
-    amplitude, wider = sources["amplitude"] * noise.sd, sources["roughness"]
+    # A faint spot is found partly because noise made it look sharp.
+    wider = sources["doubt"]
+    vaguer = wider * np.hypot(1, _SELECTION / np.maximum(sources["score"], 3))
+    amplitude = sources["amplitude"] * noise.sd
     flux = amplitude * (np.sqrt(2 * np.pi) * sources["width"][:, first:]).prod(1)
     columns: dict[str, Array] = {axis: sources["position"][:, k] for k, axis in enumerate("zyx")}
     columns["probability"] = chances
     for k, axis in enumerate("zyx"):
-        columns |= interval(axis, sources["position"][:, k], sources["position_sd"][:, k] * wider)
+        columns |= interval(axis, sources["position"][:, k], sources["position_sd"][:, k] * vaguer)
     columns |= interval("amplitude", amplitude, sources["amplitude_sd"] * wider * noise.sd)
     columns |= interval("net_intensity", flux, np.abs(flux) * sources["flux_sd"] * wider)
     columns["background"] = noise.level + noise.sd * sources["background"]
