@@ -216,7 +216,7 @@ def sweeps(_):
         rate = (
             values.size
             * len(builtin._schedule(model.links))
-            / seconds(lambda: builtin.relax(model, grid, values, Progress()), 2)
+            / seconds(lambda: builtin.relax(model, grid, Progress()), 2)
         )
     bandwidth = 2 * values.nbytes / seconds(lambda: np.copyto(copy, values))
     # A sweep reads four float32 arrays and a byte of flags, and writes one array.

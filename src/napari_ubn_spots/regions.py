@@ -13,8 +13,8 @@ from .parallel import parallel_map
 from .progress import Progress
 from .result import FrameResult
 from .settings import Calibration, NoiseModel, Settings
-from .spots.evidence import typical_contrast
 from .spots.measure import measure_regions
+from .spots.overview import Overview, take_overview
 from .spots.segment import segment
 
 _FRAMES_TO_TUNE_ON = 5
@@ -36,7 +36,7 @@ def calibrate(
     studied = parallel_map(study, range(len(frames)))
     sample = [frame for *_, prepared in studied for frame in prepared]
     smoothing, edge_cost = choose_prior(sample, settings, progress)
-    learned = {"contrast": typical_contrast(sample)}
+    learned = take_overview(sample)._asdict()
     return [
         Calibration(
             noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation, learned=learned
@@ -51,7 +51,7 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     posterior = marginals(frame, field, calibration, rest.part(0, 0.2))
     del field
     spots = segment(
-        frame, posterior, settings.polarity, calibration.learned["contrast"], rest.part(0.2, 0.85)
+        frame, posterior, settings.polarity, Overview(**calibration.learned), rest.part(0.2, 0.85)
     )
     rest.step(0.85, "Measuring the spots")
     table = measure_regions(

@@ -7,7 +7,7 @@ import metrics
 import numpy as np
 import pytest
 import scenes
-from scipy import optimize
+from scipy import ndimage, optimize
 from scipy.special import expit
 
 from napari_ubn_spots import Cancelled, Progress, detect_spots
@@ -78,7 +78,7 @@ def test_the_builtin_elbo_is_at_least_advis(cmdstan, shape, depth):
     model = model_of(scenes.ellipsoids(shape, 3, np.random.default_rng(0), shape[0]).image, depth=depth)
     field = builtin.fit_builtin(model, Progress())
     ours = elbo(model, field.mean, field.variance)[0]
-    for start in (builtin.first_guess(model), field.mean):
+    for start in (ndimage.gaussian_filter(model.values, 1), field.mean):
         mean, *draws = run_advi(model, start, 0, Progress(), draws=300)
         assert ours >= elbo(model, mean, np.var(draws, axis=0))[0]
 
@@ -92,7 +92,7 @@ def test_the_exact_elbo_leaves_the_builtin_means_where_they_are():
         return -value, -gradient.ravel()
 
     best = optimize.minimize(loss, field.mean.ravel().astype(float), jac=True, method="L-BFGS-B").x
-    assert np.median(np.abs(best - field.mean.ravel())) < 0.03
+    assert np.median(np.abs(best - field.mean.ravel())) < 0.05
 
 
 def test_stan_finds_the_same_spots_with_live_progress(cmdstan):

@@ -36,6 +36,16 @@ def test_noise_that_grows_with_the_signal_is_recovered():
     )
 
 
+def test_scattered_gaps_or_a_drawn_in_disc_leave_the_noise_model_alone():
+    rng = np.random.default_rng(0)
+    image = scenes.camera((384, 384), rng).image.astype(float)
+    disc, signal = np.hypot(*np.ogrid[-100:284, -100:284]) < 20, np.array([140, 300])
+    for changed in (np.where(rng.random(image.shape) < 0.1, np.nan, image), np.where(disc, 2e4, image)):
+        np.testing.assert_allclose(
+            noise_sd(signal, noise_of(changed)), noise_sd(signal, noise_of(image)), rtol=0.1
+        )
+
+
 def test_resampled_noise_is_known_to_be_correlated():
     white = np.random.default_rng(0).normal(size=(400, 400))
     resampled = noise_of(ndimage.shift(white, (0.5, 0.5), order=1, mode="reflect"))

@@ -9,7 +9,6 @@ from functools import lru_cache
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..image.filters import blur, in_pixels
 from ..parallel import in_ranges
 from ..progress import Progress
 from .model import Field, Links, Model
@@ -21,7 +20,7 @@ _SWEEPS_A_PASS = 8  # even, so that each pass ends in the buffer where it began
 _BLOCK_PIXELS = 2**15  # what fits in a core's cache
 _FIRST_CURVATURE = 0.4  # nearly convex, yet it takes little from an edge's height
 _DAMPING = 1.5  # momentum suits modes this much stiffer than the data term, which stops ringing
-_CLEAR_EDGE = 3.5  # noise SDs
+_CLEAR_EDGE = 3.4  # noise SDs
 
 
 class Grid:
@@ -46,27 +45,36 @@ class Grid:
         return flat[self.margin : -self.margin].reshape(self.shape)
 
 
+def _rows(
+    sweeps: int, stiffness: Floats, slope: Floats, curvature: Floats, step: float, momentum: float
+) -> Floats:
+    rows = np.empty((sweeps, MOMENTUM + 1), np.float32)
+    rows[:, STIFFNESS:SLOPE], rows[:, SLOPE:CURVATURE], rows[:, CURVATURE:STEP] = stiffness, slope, curvature
+    rows[:, STEP], rows[:, MOMENTUM] = step, momentum
+    return rows
+
+
 @lru_cache(64)
 def _schedule(links: Links) -> Floats:
-    """One row for each sweep. The potential turns from nearly convex into the UBN's own shape."""
-    stiffness, sweeps = links.hold, _SWEEPS_A_PASS * int(np.ceil(1.2 + 0.36 / links.s))
+    """One row for each sweep.
+
+    The first pass smooths lightly, but not across clear edges, so that noise leaves no pixel stranded.
+    In the rest, the potential turns from nearly convex into the UBN's own shape.
+    """
+    steps, stiffness = np.array(links.steps), links.hold
+    light = np.minimum(stiffness, 4 / steps**2)
+    first = _rows(_SWEEPS_A_PASS, light, 11 * _CLEAR_EDGE * light, 10 * light, 1.6 / (1 + 4 * light.sum()), 0)
+    sweeps = _SWEEPS_A_PASS * int(np.ceil(1.2 + 0.36 / links.s))
     last = max(_FIRST_CURVATURE, 0.02 * stiffness.max(), min(stiffness.max(), 1.0))
     ramp = np.clip((np.arange(sweeps)[:, None] / sweeps - 0.2) / 0.6, 0, 1)
-    curvature = _FIRST_CURVATURE * (last / _FIRST_CURVATURE) ** ramp / np.array(links.steps)
+    curvature = _FIRST_CURVATURE * (last / _FIRST_CURVATURE) ** ramp / steps
+    # The slope that gives a broken link the same cost as it has in the model.
+    slope = np.sqrt(2 * links.barrier * curvature * (1 + curvature / (stiffness + 1e-9)))
     # The heavy-ball method's best step and momentum for curvatures between these two.
     stiff = np.sqrt(1 + 4 * stiffness.sum())
     soft = min(np.sqrt(_DAMPING), np.sqrt(stiff))
-    schedule = np.empty((sweeps, MOMENTUM + 1), np.float32)
-    schedule[:, STIFFNESS:SLOPE], schedule[:, CURVATURE:STEP] = stiffness, curvature
-    # The slope that gives a broken link the same cost as it has in the links.
-    schedule[:, SLOPE:CURVATURE] = np.sqrt(
-        2 * links.barrier * curvature * (1 + curvature / (stiffness + 1e-9))
-    )
-    schedule[:, STEP], schedule[:, MOMENTUM] = (
-        3.88 / (stiff + soft) ** 2,
-        ((stiff - soft) / (stiff + soft)) ** 2,
-    )
-    return schedule
+    step, momentum = 3.88 / (stiff + soft) ** 2, ((stiff - soft) / (stiff + soft)) ** 2
+    return np.concatenate([first, _rows(sweeps, stiffness, slope, curvature, step, momentum)])
 
 
 def _spans(size: int, margin: int) -> tuple[Array, Array]:
@@ -79,16 +87,9 @@ def _spans(size: int, margin: int) -> tuple[Array, Array]:
     return np.stack([after[:-1], before[1:]], -1), np.stack([before[1:-1], after[1:-1]], -1)
 
 
-def first_guess(model: Model) -> Floats:
-    """A light blur, except across edges that are already clear."""
-    guess = blur(model.values, in_pixels(1.0, model.links.steps))
-    np.copyto(guess, model.values, where=np.abs(guess - model.values) > _CLEAR_EDGE)
-    return guess
-
-
-def relax(model: Model, grid: Grid, guess: Floats, progress: Progress) -> Floats:
+def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
     """Flat means near a good optimum, in which the pixels of each region are still linked."""
-    even = grid.flatten(guess)
+    even = grid.data[0].copy()
     odd, schedule = even.copy(), _schedule(model.links)
     for done in range(0, len(schedule), _SWEEPS_A_PASS):
         progress.step(done / len(schedule), "Fitting the field")
@@ -114,4 +115,4 @@ def maximise_elbo(model: Model, grid: Grid, mean: Floats, progress: Progress) ->
 
 def fit_builtin(model: Model, progress: Progress) -> Field:
     grid = Grid(model)
-    return maximise_elbo(model, grid, relax(model, grid, first_guess(model), progress), progress)
+    return maximise_elbo(model, grid, relax(model, grid, progress), progress)

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..cmdstan import run_model
 from ..progress import Progress
-from .builtin import Grid, first_guess, maximise_elbo, relax
+from .builtin import Grid, maximise_elbo, relax
 from .model import Field, Model
 
 _ITERATIONS = 200
@@ -61,7 +61,7 @@ def run_advi(model: Model, start: Floats, seed: int, progress: Progress, draws: 
 
 def fit_stan(model: Model, seed: int, progress: Progress) -> Field:
     grid = Grid(model)
-    start = grid.unflatten(relax(model, grid, first_guess(model), progress.silent()))
+    start = grid.unflatten(relax(model, grid, progress.silent()))
     mean = run_advi(model, start, seed, progress)[0]
     # ADVI does not write its SDs. At its optimum they follow from the means.
     return Field(mean, maximise_elbo(model, grid, grid.flatten(mean), progress).variance)

@@ -17,15 +17,18 @@ from ..image.sample import cut_tiles
 from ..parallel import parallel_map
 from ..progress import Progress
 from ..settings import Settings
-from .builtin import Grid, first_guess, relax
+from .builtin import Grid, relax
 from .model import Links, build_model, edge_cost_of
 from .sweeps import link_flags
 
 # (smoothing, edge cost), from flat regions with faint edges to fine texture.
 _PLANE_LADDER = [(16.0, 1.5), (7.0, 1.8), (3.5, 2.2), (2.2, 3.0), (1.5, 4.0), (1.0, 6.0), (0.65, 8.0)]
 _VOLUME_LADDER = [(10.0, 0.3), (6.0, 1.0), (3.0, 1.3), (1.8, 2.2), (1.2, 3.5), (0.8, 6.0), (0.5, 8.0)]
-_PLANE_TILES, _VOLUME_TILES = (16, (1, 32, 32)), (8, (16, 24, 24))
-_EXTRA_NOISE = 0.3
+_TEXTURED = 4  # the first rung of either ladder that is meant for texture
+_TILE_COUNTS = 14, 96  # the larger only if the smaller leaves doubt
+_MOST_IMPORTANCE = 30.0  # times the mean
+_NEGLIGIBLE = 0.016  # of the noise variance
+_EXTRA_NOISE = 0.5
 
 
 def resolve(settings: Settings, smoothing: float, edge_cost: float) -> tuple[float, float]:
@@ -36,22 +39,23 @@ def resolve(settings: Settings, smoothing: float, edge_cost: float) -> tuple[flo
     return smoothing, edge_cost if settings.edge_cost is None else settings.edge_cost
 
 
-def _tiles(frames: list[Frame]) -> tuple[Frame, tuple[int, ...]]:
-    """Tiles of the frames side by side along x, favouring those with structure, and the shape of one."""
-    count, size = _VOLUME_TILES if len(frames[0].values) > 1 else _PLANE_TILES
+def _tiles(frames: list[Frame], count: int) -> tuple[Frame, tuple[int, ...], Floats]:
+    """Tiles of the frames side by side along x, favouring those with structure.
+
+    Also the shape of one, and for each column how many tiles it stands for.
+    """
+    size = (8, 16, 16) if len(frames[0].values) > 1 else (1, 32, 32)
     values = np.concatenate([cut_tiles(frame.values, size) for frame in frames])
     weight = np.concatenate([cut_tiles(frame.weight, size) for frame in frames])
     by_structure = np.argsort(-values.var(axis=(1, 2, 3)), kind="stable")
-    ranks = np.unique((len(values) * ((np.arange(count) + 0.5) / count) ** 2).astype(int))
-    picked = (
-        by_structure
-        if len(values) <= count
-        else by_structure[np.union1d(ranks, np.arange(count - len(ranks)) + 2)]
-    )
+    # Ranks from the top down, close together at first and then further apart.
+    count = min(count, len(values))
+    ranks = np.arange(count + 1) + ((len(values) - count) * np.linspace(0, 1, count + 1) ** 2).astype(int)
+    picked = by_structure[(ranks[:-1] + ranks[1:]) // 2]
     mosaic = replace(
         frames[0], values=np.dstack(list(values[picked])), weight=np.dstack(list(weight[picked]))
     )
-    return mosaic, values.shape[1:]
+    return mosaic, values.shape[1:], np.diff(ranks).astype(np.float32).repeat(values.shape[3])
 
 
 def _like_the_noise(frame: Frame) -> Floats:
@@ -66,41 +70,50 @@ def _like_the_noise(frame: Frame) -> Floats:
     return noise
 
 
-def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:
-    """The smoothing and edge cost with the least estimated error on `frames`, which have one shape."""
-    ladder = _VOLUME_LADDER if len(frames[0].values) > 3 and frames[0].steps[0] < 1.8 else _PLANE_LADDER
-    if settings.smoothing is not None:
-        ladder = [min(ladder, key=lambda rung: abs(np.log(rung[0] / (settings.smoothing or 1))))]
-    candidates = [resolve(settings, *rung) for rung in ladder]
-    if len(candidates) == 1:
-        return candidates[0]
-    tiles, shape = _tiles(frames)
-    extra = _like_the_noise(tiles)
-    scale = np.float32(np.hypot(1, _EXTRA_NOISE))
-    model = build_model(
-        replace(tiles, values=(tiles.values + np.float32(_EXTRA_NOISE) * extra) / scale), 1, 1
+def _errors(
+    frames: list[Frame], count: int, candidates: list[tuple[float, float]], progress: Progress
+) -> Floats:
+    """For each candidate, each sampled pixel's part of the mean squared error, in noise variances."""
+    tiles, shape, stands_for = _tiles(frames, count)
+    extra, scale = _like_the_noise(tiles), np.float32(np.hypot(1, _EXTRA_NOISE))
+    noisier, held_out = (
+        tiles.values + np.float32(_EXTRA_NOISE) * extra,
+        tiles.values - extra / np.float32(_EXTRA_NOISE),
     )
-    held_out = tiles.values - extra / np.float32(_EXTRA_NOISE)
-    grid, guess = (
-        Grid(model, np.tile(link_flags(shape), tiles.values.shape[2] // shape[2])),
-        first_guess(model),
-    )
+    model = build_model(replace(tiles, values=noisier / scale), 1, 1)
+    grid = Grid(model, np.tile(link_flags(shape), tiles.values.shape[2] // shape[2]))
     # Errors count in the image's units, up to a limit, so that one bright object cannot decide.
+    signal = restore(blur(tiles.values, (0.0, 1.0, 1.0)), tiles.noise)
+    importance = (noise_sd(signal, tiles.noise) / tiles.noise.sd) ** 2
     importance = (
-        noise_sd(restore(guess * np.float32(tiles.independent_sd), tiles.noise), tiles.noise) / tiles.noise.sd
-    ) ** 2
-    importance = np.minimum(importance, 4 * importance.mean()) * (tiles.weight > 0)
+        np.minimum(importance, _MOST_IMPORTANCE * np.median(importance)) * (tiles.weight > 0) * stands_for
+    )
+    importance /= max(importance.sum(), 1e-9)
 
     def errors(candidate: tuple[float, float]) -> Floats:
         rung = replace(model, links=Links(1 / candidate[0], candidate[1], model.links.steps))
-        fit = grid.unflatten(relax(rung, grid, guess, progress.silent())) * (scale * tiles.independent_sd)
+        fit = grid.unflatten(relax(rung, grid, progress.silent())) * (scale * tiles.independent_sd)
         return np.asarray(importance * (fit - held_out) ** 2, np.float32).ravel()
 
-    scores = parallel_map(errors, candidates)
-    best = min(scores, key=lambda score: float(score.sum()))
-    # The smoothest candidate that is within two standard errors of the best.
-    return next(
-        candidate
-        for candidate, score in zip(candidates, scores, strict=True)
-        if (score - best).sum() <= 2 * np.linalg.norm(score - best)
-    )
+    return np.array(parallel_map(errors, candidates))
+
+
+def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:
+    """The smoothing and edge cost for `frames`, which have one shape."""
+    ladder = _VOLUME_LADDER if len(frames[0].values) > 3 and frames[0].steps[0] < 1.8 else _PLANE_LADDER
+    if (wanted := settings.smoothing) is not None:
+        return resolve(settings, *min(ladder, key=lambda rung: abs(np.log(rung[0] / wanted))))
+    candidates = [resolve(settings, *rung) for rung in ladder]
+    for count in _TILE_COUNTS:
+        errors = _errors(frames, count, candidates, progress)
+        totals = errors.sum(1, dtype=float)
+        flat, textured = totals[:_TEXTURED].argmin(), _TEXTURED + totals[_TEXTURED:].argmin()
+        lead, doubt = totals[textured] - totals[flat], np.linalg.norm(errors[textured] - errors[flat])
+        if abs(lead - _NEGLIGIBLE) > 2 * doubt:
+            break
+    # The noise estimate counts the finest texture as noise, which flatters smoothing: a tie goes to texture.
+    if lead < _NEGLIGIBLE:
+        return candidates[textured]
+    # The smoothest that is not clearly worse than the best, since flat spots gain most from it later.
+    slack = np.maximum(_NEGLIGIBLE, 1.5 * np.linalg.norm(errors - errors[flat], axis=1))
+    return candidates[np.argmax(totals - totals[flat] <= slack)]

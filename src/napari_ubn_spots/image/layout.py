@@ -1,6 +1,7 @@
 """Which axis of an array is what, and how to take one frame out of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class Layout:
     def frame_shape(self) -> tuple[int, int, int]:
         return self.length("Z"), self.length("Y"), self.length("X")
 
-    @property
+    @cached_property
     def frames(self) -> list[FrameIndex]:
         channels = [self.channel or 0] if self._picked_axis == "C" else range(self.length("C"))
         return [FrameIndex(t, c) for t, c in product(range(self.length("T")), channels)]

@@ -105,6 +105,9 @@ def _variance_line(blocks: Floats) -> tuple[float, float, float]:
     start = _quantile(variances, 0.5) or float(variances.mean())
     if start == 0:
         return level, 0.0, 0.0
+    # Bright yet quieter than the background is saturated or drawn in, and would flatten the line.
+    noisy = (variances > 0.5 * start) | (heights < 10 * np.sqrt(start))
+    heights, variances = heights[noisy], variances[noisy]
     base, gain, score = _fit_line(heights, variances, start, 0.0)
     if score < 5 or gain * heights.max() < 0.5 * base:
         base, gain, _ = _fit_line(0 * heights, variances, start, 0.0)
@@ -150,6 +153,13 @@ def _stack(patches: list[Pixels]) -> Floats:
     return planes
 
 
+def _pooled(blocks: Floats, group: int) -> Floats:
+    """Small blocks of like level averaged in groups, which makes each as reliable as a large one."""
+    ordered = blocks[np.argsort(blocks[:, _LEVEL])][: len(blocks) // group * group]
+    ordered[:, _QUIET] = ordered[:, _LAG1]
+    return np.asarray(ordered.reshape(-1, group, blocks.shape[1]).mean(1))
+
+
 def _fit(planes: Floats, depth: int) -> NoiseModel:
     low, high = float(np.fmin.reduce(planes, None)), float(np.fmax.reduce(planes, None))
     if not high > low:
@@ -158,8 +168,10 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
     for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
         blocks = _block_statistics(scaled, depth, side)
         blocks = blocks[(blocks[:, _LAG1] > 0) & np.isfinite(blocks[:, _DEPTH])]
-        if len(blocks) >= 8:
+        if len(blocks) >= min(50, max(scaled.size / 2000, 4)):
             break
+    if side < _BLOCK and len(blocks):
+        blocks = _pooled(blocks, min((_BLOCK // side) ** 2, len(blocks)))
     if len(blocks):
         level, variance, gain = _variance_line(blocks)
     else:  # a single line of pixels, or flat areas without noise

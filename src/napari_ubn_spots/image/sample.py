@@ -11,14 +11,16 @@ from .frame import Pixels
 SAMPLE_PIXELS = 2**18
 
 
-def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int = 64) -> list[Pixels]:
+def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int | None = None) -> list[Pixels]:
     """The frame itself if it has at most `budget` pixels, or else equal patches on an even grid.
 
-    Patches are `side` pixels wide and up to a quarter as deep. Only they are read from a lazy array.
+    Patches are `side` pixels wide and up to a quarter as deep. By default they are narrower in a volume,
+    so that there are enough to span its levels. Only they are read from a lazy array.
     """
     shape = np.array(pixels.raw.shape)
     if shape.prod() <= budget:
         return [_load(pixels, (slice(None),) * 3)]
+    side = side or (64 if shape[0] < 4 else 32)
     size, counts = np.minimum(shape, (side // 4, side, side)), np.ones(3, int)
     while True:
         axis = np.argmax(shape / size / (counts + 1))

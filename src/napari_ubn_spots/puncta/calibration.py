@@ -110,7 +110,7 @@ def calibrate(
     def study(frame: Pixels) -> Sensor:
         progress.check()
         # Small patches of a volume span more levels of background, which the noise's gain needs.
-        patches = sample_patches(frame, side=32 if len(frame.raw) > 1 else 64)
+        patches = sample_patches(frame)
         return estimate_noise(patches, settings), find_saturation(patches)
 
     sensors = parallel_map(study, frames)

@@ -23,7 +23,10 @@ _NOISE_SLOPE = 0.085  # noise SDs a coarse pixel: the steepness of the guide's c
 _WIDEST_EDGE = 6.0  # coarse pixels; an area that rises more gently than this is uneven light
 _CLOUD = 1.5  # how much steeper than its inside the outline of a large area must be
 _LARGE = 14.0  # coarse pixels across
-_FILLED_HOLE = 0.35  # share of the outline's height above which a hole is part of its object
+_FILLED_HOLE = (
+    0.35  # share of the outline's height above which all of a hole must lie to be part of its object
+)
+_HIGHEST_OUTLINE = 0.7  # share of an area's mean height
 _AREA, _MASS, _OUTLINE, _FALL, _INNER_LINKS, _INNER_FALL, _BORDER, _BEST = range(8)
 
 
@@ -53,6 +56,15 @@ def _score(sums: Floats, slot: int, level: float, noise: float, large: float) ->
     return area * excess * np.sqrt(excess) if excess > 0 and outline * excess**2 > 0.1 else 0.0
 
 
+@inlined
+def _is_background(sums: Floats, slot: int, pixels: int, lowest: float, most_border: float) -> bool:
+    """Whether an area runs along most of the border, or fills the image without a clear step, as under
+    a vignette."""
+    steepness = (sums[slot, _FALL] / max(sums[slot, _OUTLINE], 0.1)) ** 2
+    gentle = steepness < 0.25 * (sums[slot, _MASS] / sums[slot, _AREA] - lowest)
+    return bool(sums[slot, _BORDER] >= most_border or (gentle and sums[slot, _AREA] > 0.4 * pixels))
+
+
 @kernel
 def _grow_tree(
     values: Floats,
@@ -65,6 +77,7 @@ def _grow_tree(
     """Add pixels brightest first. Returns, for each rank in that order, the next rank to join its area,
     and whether that area outscores all the areas inside it."""
     noise, large, most_border = limits
+    lowest = values[order[len(order) - 1 - len(order) // 100]] if len(order) else 0.0
     roots, parents = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
     slots, wins, used = np.empty(len(values), np.int32), np.zeros(len(values), np.bool_), 0
     sums, newest = np.empty((len(values) // 2 + 1, _BEST + 1)), np.empty(len(values) // 2 + 1, np.int32)
@@ -109,20 +122,23 @@ def _grow_tree(
         sums[slot, _INNER_FALL] += inner_fall
         sums[slot, _BORDER] += border
         score = _score(sums, slot, values[pixel], noise, large)
-        if score > sums[slot, _BEST] and sums[slot, _BORDER] < most_border:
+        if score > sums[slot, _BEST] and not _is_background(sums, slot, len(order), lowest, most_border):
             wins[rank], sums[slot, _BEST] = True, score
     return parents, wins
 
 
 @kernel
-def _label_winners(order: Array, parents: Labels, wins: Mask) -> Labels:
-    """For each pixel, 1 plus the rank of the outermost winning area that holds it, or 0."""
+def _label_winners(order: Array, parents: Labels, wins: Mask) -> tuple[Labels, Labels]:
+    """Label the outermost winning areas. Also returns the rank of each one's last pixel."""
     by_rank, by_pixel = np.zeros(len(order), np.int32), np.zeros(len(parents), np.int32)
+    ranks, count = np.empty(len(order), np.int32), 0
     for rank in range(len(order) - 1, -1, -1):
-        by_rank[rank] = by_rank[parents[rank]] or (rank + 1) * wins[rank]
+        by_rank[rank] = by_rank[parents[rank]]
+        if wins[rank] and not by_rank[rank]:
+            ranks[count], by_rank[rank], count = rank, count + 1, count + 1
         if by_rank[rank]:
             by_pixel[order[rank]] = by_rank[rank]
-    return by_pixel
+    return by_pixel, ranks[:count]
 
 
 def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:
@@ -136,7 +152,6 @@ def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:
             lines, absent = flags.swapaxes(axis, 0), (~present).swapaxes(axis, 0).view(np.uint8)
             lines[1:] -= absent[:-1] << 2 * axis
             lines[:-1] -= absent[1:] << 2 * axis + 1
-    # An area along most of the border is the background.
     unlinked = ~flags * present
     most_border = float(
         sum(face * np.count_nonzero(unlinked & 1 << side) for side, face in enumerate(faces)) / 2
@@ -151,7 +166,8 @@ def _best_areas(guide: Floats, scene: Scene) -> tuple[Labels, Floats]:
         faces,
         (scene.frame.independent_sd, large, most_border),
     )
-    return _label_winners(order, *tree).reshape(guide.shape), np.append(np.float32(np.inf), flat[order])
+    areas, ranks = _label_winners(order, *tree)
+    return areas.reshape(guide.shape), np.append(np.float32(np.inf), flat[order[ranks]])
 
 
 def _background(scene: Scene, excluded: Labels) -> Floats:
@@ -174,12 +190,15 @@ def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> t
     for axis in np.flatnonzero(np.array(areas.shape) > 1):
         enclosed[gaps.take([0, -1], axis)] = False
     if enclosed.any():
-        holes = Runs(np.where(enclosed[gaps], gaps, 0), count)
+        in_hole = enclosed[gaps]
+        holes = Runs(np.where(in_hole, gaps, 0), count)
         # The pixel before a run of a hole belongs to the area round it.
         owners = np.zeros(count + 1, np.int32)
         owners[holes.labels] = areas.reshape(-1)[holes.bounds[0] - 1]
-        outside = holes.mean(_background(scene, areas + enclosed[gaps]))
-        filled = enclosed & (holes.mean(guide) - outside > _FILLED_HOLE * (levels[owners] - outside))
+        outside = holes.mean(_background(scene, areas + in_hole))
+        deepest = np.full(count + 1, np.inf, np.float32)
+        np.minimum.at(deepest, gaps[in_hole], guide[in_hole])
+        filled = enclosed & (deepest - outside > _FILLED_HOLE * (levels[owners] - outside))
         areas = areas + (owners * filled)[gaps]
     return areas, _background(scene, areas)
 
@@ -189,6 +208,10 @@ def find_candidates(scene: Scene) -> Candidates:
     guide = halve(scene.guide, factors)
     areas, levels = _best_areas(guide, scene)
     areas, background = _fill_holes(scene, guide, areas, levels)
+    # Any level up a sharp edge scores alike, but one near the top would cut into the object's own noise.
+    runs = Runs(areas, len(levels) - 1)
+    top, bottom = runs.mean(guide), runs.mean(background)
+    levels[1:] = np.minimum(levels, bottom + _HIGHEST_OUTLINE * (top - bottom))[1:]
     solid = enlarge(grow((areas == 0).astype(np.int32), 1, steps) == 0, factors, shape) & scene.frame.present
     mask = scene.guide > enlarge(np.take(levels, grow(areas, 1, steps)), factors, shape)
     return Candidates(mask & scene.frame.present | solid, solid, background)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import expit
 
@@ -13,11 +12,10 @@ from ..image.filters import blur, in_pixels, local_maximum
 from ..image.frame import Frame
 from ..image.noise import restore, standardise
 from ..image.pyramid import halve
-from ..image.sample import cut_tiles
+from .coarse import Coarse, any_in_block
 from .grid import grow, outline_lengths
 from .outline import Outlines
 from .runs import Runs
-from .scene import Coarse, any_in_block
 
 # An outline is free to follow the noise, which gains it this much log likelihood a pixel of its length.
 _OUTLINE_COST = 0.35
@@ -40,20 +38,6 @@ class Surroundings:
     coarse: Coarse
     values: Floats
     trend: Floats
-
-
-def typical_contrast(frames: list[Frame]) -> float:
-    """How far the clear structures of an image stand out, leaving aside the one that stands out most."""
-    smooth = np.dstack(
-        [blur(halve(frame.values, (1, 2, 2)), in_pixels(0.7, frame.steps)) for frame in frames]
-    )
-    departure = np.abs(smooth - np.median(smooth[:, ::4, ::4]))
-    parts, _ = ndimage.label(departure > 0.1 * departure.max())
-    greatest = parts == parts.flat[departure.argmax()]
-    ranges = np.ptp(cut_tiles(smooth, (16, 16, 16)), (1, 2, 3))
-    if greatest.mean() < 0.25:
-        ranges *= ~cut_tiles(grow(greatest.astype(np.int32), 3, frames[0].steps), (16, 16, 16)).any((1, 2, 3))
-    return float(np.sort(ranges)[-min(max(len(ranges) // 10, 4), len(ranges))])
 
 
 def _roughness(values: Floats, known: Floats, steps: Triple) -> Floats:

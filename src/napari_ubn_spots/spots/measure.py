@@ -14,9 +14,9 @@ from ..image.layout import FrameIndex, Layout
 from ..image.noise import noise_sd
 from ..image.pyramid import fill_gaps, halve, interpolate
 from ..settings import Calibration
+from .coarse import Coarse, any_in_block
 from .grid import grow, relabel
 from .runs import Runs
-from .scene import Coarse, any_in_block
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from .split import split_touching
 _ZONE = 4  # pixels; how far the outline may move out from the rough one
 _CORE = 3.0  # pixels; deeper than this, an edge's blur no longer dims an object
 _CRISP = 0.08  # the glow of an edge that is as sharp as the optics allow
-_SHARE, _LEAST_SHARE = 0.49, 0.31
+_SHARE, _LEAST_SHARE = 0.49, 0.37
 _OUTSIDE = -30.0  # log likelihood ratio of pixels that can be in no spot
 
 
@@ -70,7 +70,7 @@ def _weigh_pixels(
         zone = uint64(zones[i])
         height, slope = spots[zone, 0], spots[zone, 1]
         # Blurring has shrunk small spots in the guide, so the outline starts a little further out.
-        sides[i] = 1 if solid[i] or (zone and smooth[i] > 0.95 * height) else -1
+        sides[i] = 1 if solid[i] or (zone and smooth[i] > 0.91 * height) else -1
         above = max(excess[i] - height, height) if solid[i] else excess[i] - height
         smooth[i] = _OUTSIDE if zone == 0 else slope * above if weight[i] else 0
 
