@@ -167,6 +167,6 @@ def _outcome(future: Any) -> Any:
     try:
         return future.result()
     except KilledWorker as error:
-        raise RuntimeError("workers keep dying on one task. Each of their threads needs 1.5 GB") from error
+        raise RuntimeError("workers keep dying on one task. Each of their threads needs 2 GB") from error
     except CancelledError as error:
         raise RuntimeError(f"the cluster dropped the work: {error}") from error
