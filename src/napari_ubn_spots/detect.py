@@ -15,7 +15,7 @@ from .batch.lazy import Frames, as_array, frames_of, is_lazy, load
 from .batch.memory import needs_chunks
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.layout import FrameIndex, Layout, read_layout
-from .parallel import cancellable, parallel_map
+from .parallel import frame_fit, parallel_map
 from .progress import Progress
 from .result import FrameResult, SpotResult
 from .settings import Calibration, Settings
@@ -134,7 +134,7 @@ def detect_frame(
     pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
 ) -> FrameResult:
     """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
-    with cancellable(progress):
+    with frame_fit(progress):
         return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
 
 

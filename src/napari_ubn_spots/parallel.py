@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
+from math import inf
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from .arrays import Array
 from .progress import Progress
@@ -23,10 +25,15 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_fits: list[None] = []  # one entry for each fit under way; a list, because append and pop are atomic
 _serial = ContextVar("serial", default=False)
 # Every fast-math liberty except assuming that there is no NaN or infinity.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
-_SMALLEST_TASK = 2**16  # pixels; below this, handing work to a thread costs more than it saves
+_SMALLEST_TASK = 2**17  # pixels; below this, handing work to a thread costs more than it saves
+
+# glibc hands freed arrays back to the system, to be faulted in again at a fifth of a fit's time, until it
+# has seen a block this large freed. Elsewhere this does nothing.
+np.empty(31 * 2**20, np.uint8)
 
 
 def kernel(function: Function) -> Function:
@@ -51,12 +58,15 @@ def single_thread() -> Iterator[None]:
 
 
 @contextmanager
-def cancellable(progress: Progress) -> Iterator[None]:
-    """Let `progress` stop the enclosed work before any kernel, since one stage of a huge frame takes long."""
+def frame_fit(progress: Progress) -> Iterator[None]:
+    """Mark the fit of one frame. Fits under way share the cores equally, and `progress` can stop this one
+    before any kernel, since one stage of a huge frame takes long."""
     token = _progress.set(progress)
+    _fits.append(None)
     try:
         yield
     finally:
+        _fits.pop()
         _progress.reset(token)
 
 
@@ -73,10 +83,15 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not 
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`function` of each item, in order. Calls made from inside `function` run serially."""
+def parallel_map(
+    function: Callable[[Item], Outcome], items: Iterable[Item], pixels: float = inf
+) -> list[Outcome]:
+    """`function` of each item, in order. Calls made from inside `function` run serially.
+
+    So does a job of few `pixels`.
+    """
     tasks = list(items)
-    if len(tasks) < 2 or _serial.get():
+    if len(tasks) < 2 or pixels < 2 * _SMALLEST_TASK or _serial.get():
         return [function(task) for task in tasks]
     futures = [_pool().submit(function, task) for task in tasks]
     try:
@@ -94,12 +109,21 @@ def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments:
     """
     if progress := _progress.get():
         progress.check()
-    parts = min(_cores(), count, pixels // _SMALLEST_TASK)
+    parts = min(_cores() // max(len(_fits), 1), count, pixels // _SMALLEST_TASK)
     if parts < 2 or _serial.get():
         function(0, count, *arguments)
-    else:
-        cuts = [count * part // parts for part in range(parts + 1)]
-        parallel_map(lambda span: function(*span, *arguments), pairwise(cuts))
+        return
+    # The caller takes a part itself, and any that no thread has begun, since waking one can be slow.
+    own, *others = pairwise(count * part // parts for part in range(parts + 1))
+    futures = [_pool().submit(function, *span, *arguments) for span in others]
+    try:
+        function(*own, *arguments)
+    finally:
+        for span, future in zip(others, futures, strict=True):
+            if future.cancel():
+                function(*span, *arguments)
+            else:
+                future.result()
 
 
 def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *rest: float | Array) -> None:

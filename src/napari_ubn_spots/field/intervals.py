@@ -128,12 +128,14 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
     unit, steps = frame.noise.correlation, frame.steps
     # The mean-field precision is 1 plus the stiffness of the pixel's links, which tells how many are broken.
     scale = float32(1 / max(2 * hold.sum(), 1e-9))
-    broken = (1 + scale) - (scale * float32(unit)) / field.variance
+    broken = -(scale * float32(unit)) / field.variance
+    broken += 1 + scale
     for axis, stiffness in enumerate(hold):  # a link that the image's border cuts off is not an edge
         broken.swapaxes(axis, 0)[[0, -1]] -= float32(0.7 * stiffness) * scale
     near, sigma = blur(broken, in_pixels(0.8, steps)), in_pixels(_RESIDUAL_REACH, steps)
     residual = blur(np.subtract(frame.values, field.mean, out=broken), sigma)
-    bend = np.subtract(blur(field.mean, in_pixels(1.0, steps)), field.mean, out=broken)
+    bend = blur(field.mean, in_pixels(1.0, steps), out=broken)
+    bend -= field.mean
     arrays = near, blur(near, in_pixels(2.5, steps)), bend, residual
     each_pixel(_spread, arrays, bulk, unit, min(unit * noise_gain(sigma) ** 2, 1.0))
     return near
@@ -143,13 +145,14 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     progress.step(0, "Working out the intervals")
     mean = np.ascontiguousarray(field.mean)
     reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
-    jump, evidence, sides = local_maximum(mean, reach), local_maximum(-mean, reach), np.empty_like(mean)
+    sides = -mean
+    jump, evidence = local_maximum(mean, reach), local_maximum(sides, reach)
     # Over the reach, unbroken links alone change the field by a few times s.
     least = 3 * frame.independent_sd / calibration.smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
     odds = side_log_odds(evidence, sides, frame.steps, rounds=1)
+    odds *= np.sign(jump, out=sides)
     del evidence, sides
-    odds *= np.sign(jump)
     progress.step(0.5, "Working out the intervals")
     links = Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
     hold, bulk = links.loosen(links.hold, ELBO_SWEEPS, spread=3), _bulk_variance(links.hold)

@@ -16,12 +16,13 @@ _CAUTION = 0.68  # mean-field odds are too sure, because they ignore that neighb
 
 
 @kernel
-def _update(start: int, stop: int, evidence: Floats, near: Floats, wide: Floats, sides: Floats) -> None:
+def _update(start: int, stop: int, evidence: Floats, near: Floats, wide: Floats) -> None:
+    """From the sides blurred once and twice, to the log odds in `near` and the new sides in `wide`."""
     for i in range(uint64(start), uint64(stop)):
         # Blurring alone would shrink every curved outline; subtracting a second blur undoes that.
         vote = min(max(near[i] + float32(_UNSHRINK) * (near[i] - wide[i]), float32(-1)), float32(1))
         odds = evidence[i] + vote * (float32(_PULL) + float32(_FAR_PULL) * vote * vote)
-        near[i], sides[i] = float32(_CAUTION) * odds, float32(2) * logistic(odds) - float32(1)
+        near[i], wide[i] = float32(_CAUTION) * odds, float32(2) * logistic(odds) - float32(1)
 
 
 def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -> Floats:
@@ -31,9 +32,10 @@ def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -
     is overwritten.
     """
     sigma = same_noise_as(_REACH, steps)
+    odds = np.empty_like(sides)
     for _ in range(rounds):
-        odds = blur(sides, sigma)
-        each_pixel(_update, (evidence, odds, blur(odds, sigma), sides))
+        blur(sides, sigma, out=odds)
+        each_pixel(_update, (evidence, odds, blur(odds, sigma, out=sides)))
     return odds
 
 

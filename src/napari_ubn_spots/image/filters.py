@@ -86,16 +86,21 @@ def _blur_rows(
         _weighted_sum(line, columns, along, out, row * width, width)
 
 
-def blur(values: Floats, sigma: Triple) -> Floats:
-    """A Gaussian blur with an SD in pixels for each of z, y and x, mirrored at the borders."""
+def blur(values: Floats, sigma: Triple, out: Floats | None = None) -> Floats:
+    """A Gaussian blur with an SD in pixels for each of z, y and x, mirrored at the borders.
+
+    `out` is a spare float32 array to use, other than `values`. Fresh memory costs more than the blur.
+    """
     source, (depth, height, width) = np.ascontiguousarray(values, np.float32).reshape(-1), values.shape
     z_taps, y_taps, x_taps = map(gaussian_taps, sigma)
-    out = np.empty_like(source)
-    in_ranges(_blur_rows, depth * height, out.size, source, height, width, y_taps, x_taps, out)
     if depth > 1 and z_taps[1]:
-        source, out = out, np.empty_like(out)
-        in_ranges(_blur_rows, depth, out.size, source, depth, height * width, z_taps, gaussian_taps(0.0), out)
-    return out.reshape(values.shape)
+        planes, source = source, np.empty_like(source)
+        in_ranges(
+            _blur_rows, depth, source.size, planes, depth, height * width, z_taps, gaussian_taps(0.0), source
+        )
+    out = np.empty(values.shape, np.float32) if out is None else out
+    in_ranges(_blur_rows, depth * height, out.size, source, height, width, y_taps, x_taps, out.reshape(-1))
+    return out
 
 
 @kernel

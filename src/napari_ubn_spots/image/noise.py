@@ -8,9 +8,10 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Array, Floats
-from ..parallel import each_pixel, kernel
+from ..parallel import each_pixel, in_ranges, kernel
 from ..settings import NoiseModel
 
+_BLOCK_PIXELS = 2**16  # so that float64 copies stay in cache
 _KNEE = 0.25  # share of the background's variance
 
 
@@ -40,13 +41,25 @@ def _destabilise(start: int, stop: int, values: Floats, gain: float, base: float
         values[i] = signal + quarter * variance / (variance + float32(0.4 * gain**2))
 
 
+def rescale(values: Array, origin: float, unit: float) -> Floats:
+    """`(values - origin) / unit` as float32, which holds that precisely whatever the image's type."""
+    out, precise = np.empty(values.shape, np.float32), np.result_type(values.dtype, np.float32)
+    given, rows = (np.atleast_3d(array).swapaxes(0, 1) for array in (values, out))
+    step = max(_BLOCK_PIXELS * len(rows) // max(out.size, 1), 1)
+
+    def fill(start: int, stop: int) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            for first in range(start, stop, step):
+                block = slice(first, min(first + step, stop))
+                np.divide(np.subtract(given[block], origin, dtype=precise), unit, out=rows[block])
+
+    in_ranges(fill, len(rows), out.size)
+    return out
+
+
 def standardise(values: Array, noise: NoiseModel) -> Floats:
     """From the image's units to float32 values whose noise SD is 1 everywhere."""
-    precise = np.result_type(values.dtype, np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        centred = np.subtract(values, noise.level, dtype=precise, order="C")
-        centred /= noise.sd
-        scaled = centred.astype(np.float32, copy=False)
+    scaled = rescale(values, noise.level, noise.sd)
     if noise.gain:
         each_pixel(_stabilise, [scaled], *_root(noise))
     return scaled

@@ -109,7 +109,6 @@ def calibrate(
 
     def study(frame: Pixels) -> Sensor:
         progress.check()
-        # Small patches of a volume span more levels of background, which the noise's gain needs.
         patches = sample_patches(frame)
         return estimate_noise(patches, settings), find_saturation(patches)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Floats, Mask, Triple
-from ..image.pyramid import halve
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,10 @@ class Coarse:
 
 
 def any_in_block(mask: Mask, factors: tuple[int, ...]) -> Mask:
-    if not mask.any():
-        return mask[:: factors[0], :: factors[1], :: factors[2]].copy()
-    return halve(mask.astype(np.float32), factors) > 0
+    for axis, factor in enumerate(factors):
+        if factor == 2:
+            lines = mask.swapaxes(axis, 0)
+            either = lines[::2].copy(order="K")
+            either[: len(lines) // 2] |= lines[1::2]
+            mask = either.swapaxes(axis, 0)
+    return np.ascontiguousarray(mask)

@@ -13,7 +13,7 @@ from ..image.frame import Frame
 from ..image.noise import restore, standardise
 from ..image.pyramid import halve
 from .coarse import Coarse, any_in_block
-from .grid import grow, outline_lengths
+from .grid import faces_between, grow
 from .outline import Outlines
 from .runs import Runs
 
@@ -114,7 +114,8 @@ def spot_probabilities(
     contrast, centres = np.maximum(runs.mean(outlines.excess), 1e-9), runs.centres()
     places = surroundings.coarse.places(centres, 4)
     gain = contrast**2 * (runs.sizes - 1) / 2  # one bright pixel, which any outline can find, proves nothing
-    cost = _OUTLINE_COST * outline_lengths(labels, outlines.runs.count) - _PRIOR_LOG_ODDS
+    outline = np.bincount(labels.reshape(-1)[faces_between(labels).ravel()], minlength=runs.count + 1)
+    cost = _OUTLINE_COST * outline - _PRIOR_LOG_ODDS
     rough = _background_noise(surroundings, runs.paint(gain / noise**2 > 1.2 * cost) > 0)[places]
     log_odds = _TEMPER * (gain / np.maximum(rough, noise) ** 2 - cost)
     edgeless = np.clip(np.maximum(10 * (outlines.glow - 0.1), 3 - contrast / noise), 0, 1)

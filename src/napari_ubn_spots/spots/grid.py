@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask, Triple
-from ..parallel import each_pixel, in_ranges, inlined, kernel
+from ..parallel import each_pixel, in_ranges, inlined, kernel, parallel_map
 
 
 def neighbour_offsets(shape: tuple[int, ...]) -> Array:
@@ -90,17 +90,21 @@ def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
     return np.sqrt(out, out=out)
 
 
-def outline_lengths(labels: Labels, count: int) -> Floats:
-    """For each label, the number of faces that it shares with other pixels."""
-    lengths, flat = np.zeros(count + 1), labels.reshape(-1)
-    for axis, stride in enumerate(neighbour_offsets(labels.shape)[1::2]):
-        if labels.shape[axis] > 1:
-            differs = np.zeros(labels.shape, bool)
-            np.not_equal(flat[stride:], flat[:-stride], out=differs.reshape(-1)[:-stride])
-            differs.swapaxes(axis, 0)[-1] = False
-            faces = np.flatnonzero(differs)
-            lengths += np.bincount(np.concatenate([flat[faces], flat[faces + stride]]), None, count + 1)
-    return lengths
+def faces_between(labels: Labels, nonzero: bool = False) -> Array:
+    """The flat indices of each pair of neighbours whose labels differ, and if asked are both `nonzero`."""
+    flat, strides = labels.reshape(-1), neighbour_offsets(labels.shape)[1::2]
+
+    def along(axis: int) -> Array:
+        differs, stride = np.zeros(flat.size, bool), strides[axis]
+        np.not_equal(flat[stride:], flat[:-stride], out=differs[:-stride])
+        if nonzero:
+            differs[:-stride] &= np.logical_and(flat[stride:], flat[:-stride])
+        differs.reshape(labels.shape).swapaxes(axis, 0)[-1] = False
+        first = np.flatnonzero(differs)
+        return np.stack([first, first + stride], 1)
+
+    axes = [axis for axis in range(3) if labels.shape[axis] > 1] or [0]
+    return np.concatenate(parallel_map(along, axes, labels.size))
 
 
 @kernel

@@ -11,7 +11,7 @@ from ..arrays import Array, Floats, Labels, Mask, Triple
 from ..image.filters import relative_spacing
 from ..image.frame import Frame
 from ..image.layout import FrameIndex, Layout
-from ..image.noise import noise_sd
+from ..image.noise import noise_sd, rescale
 from ..image.pyramid import fill_gaps, halve, interpolate
 from ..settings import Calibration
 from .coarse import Coarse, any_in_block
@@ -39,14 +39,8 @@ class _Intensity:
 def _intensity(
     raw: Array, usable: Mask, runs: Runs, taken: Mask, steps: Triple, origin: float, unit: float
 ) -> _Intensity:
-    """The background is that of the nearest usable pixels clear of `taken`, continued beneath each spot.
-
-    Sums are of `(raw - origin) / unit`, which float32 holds precisely whatever the image's type.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        centred = np.subtract(raw, origin, dtype=np.result_type(raw.dtype, np.float32), order="C")
-        centred /= unit
-        values = centred.astype(np.float32, copy=False)
+    """The background is that of the nearest usable pixels clear of `taken`, continued beneath each spot."""
+    values = rescale(raw, origin, unit)
     coarse = Coarse.of(usable, steps)
     covered = any_in_block(taken, coarse.factors).astype(np.int32)
     # In a crowd, pixels near a spot count for a little, so that the background is never from far away.
@@ -54,12 +48,12 @@ def _intensity(
         np.where(grow(covered, 1, coarse.steps), (covered == 0) * np.float32(0.02), np.float32(1))
         * coarse.present
     )
-    with np.errstate(invalid="ignore"):
-        background = runs.mean(interpolate(fill_gaps(halve(values, coarse.factors), weight), raw.shape))
-    return _Intensity(
-        origin + unit * runs.mean(values),
-        origin + unit * (background if weight.any() else background * np.nan),
+    mean, binned = runs.mean(values), halve(values, coarse.factors)
+    del values
+    background = (
+        runs.mean(interpolate(fill_gaps(binned, weight), raw.shape)) if weight.any() else mean * np.nan
     )
+    return _Intensity(origin + unit * mean, origin + unit * background)
 
 
 def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:

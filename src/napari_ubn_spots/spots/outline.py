@@ -97,7 +97,7 @@ def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
     count = int(labels.max())
     zones = grow(labels, _ZONE, steps)
     zones *= frame.present
-    rough, around = parallel_map(lambda image: Runs(image, count), [labels, zones])
+    rough, around = parallel_map(lambda image: Runs(image, count), [labels, zones], zones.size)
     del labels
     contrast, texture = _levels(rough, depth, excess, smooth)
     glow = (around.sum(excess) - rough.sum(excess)) / np.maximum(around.sizes - rough.sizes, 1) / contrast

@@ -23,9 +23,13 @@ class Overview(NamedTuple):
     percentile50: float
     percentile65: float
 
+    def low(self, sign: int) -> float:
+        """A level times `sign` that is in the background, unless spots fill two thirds of the frame."""
+        return self.percentile35 if sign > 0 else -self.percentile65
+
     def background(self, sign: int) -> tuple[float, float]:
         """The range of the background times `sign`. It is very wide unless most pixels are background."""
-        spread = self.percentile50 - self.percentile35 if sign > 0 else self.percentile65 - self.percentile50
+        spread = sign * self.percentile50 - self.low(sign)
         return sign * self.percentile50 - 6 * spread, sign * self.percentile50 + 6 * spread
 
 

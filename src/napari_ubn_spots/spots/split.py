@@ -1,12 +1,13 @@
 """Splitting touching objects where their joint outline has a neck."""
 
 import numpy as np
+from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Triple
 from ..field.sweeps import link_flags
 from ..image.filters import blur, in_pixels
-from ..parallel import kernel
-from .grid import find_root, neighbour_offsets
+from ..parallel import each_pixel, kernel
+from .grid import faces_between, find_root, look_up, neighbour_offsets
 
 _NECK = 0.94  # a neck is at most this share of the smaller part's thickness
 _DEEP_NECK = 0.5  # and must be this narrow to cut an elongated object, or a bud from its body
@@ -14,68 +15,74 @@ _BUD = 0.35  # share of the larger part's thickness
 
 
 @kernel
-def _climb(heights: Floats, inside: Array, flags: Array, offsets: Array) -> tuple[Labels, Array]:
-    """Each pixel's peak by steepest ascent, and the pairs of neighbours whose peaks differ."""
-    peaks = np.empty(len(heights), np.int32)
-    for pixel in inside:
-        best = pixel
-        for side in range(6):
-            if flags[pixel] >> side & 1 and heights[pixel + offsets[side]] > heights[best]:
-                best = pixel + offsets[side]
-        peaks[pixel] = best
-    pairs, count = np.empty((3 * len(inside), 2), np.int32), 0
-    for pixel in inside:
-        peak = find_root(peaks, pixel)
-        peaks[pixel] = peak
-        for side in range(0, 6, 2):
-            other = pixel + offsets[side]
-            if flags[pixel] >> side & 1 and heights[other] > 0 and peaks[other] != peak:
-                pairs[count, 0], pairs[count, 1], count = pixel, other, count + 1
-    return peaks, pairs[:count]
+def _point_uphill(
+    start: int, stop: int, heights: Floats, flags: Array, uphill: Labels, offsets: Array
+) -> None:
+    """Each pixel's highest neighbour, or itself at a peak. -1 outside the mask."""
+    for pixel in range(start, stop):
+        best, height = -1, heights[uint64(pixel)]
+        if height > 0:
+            best = pixel
+            for side in range(6):
+                other = pixel + offsets[side] if flags[uint64(pixel)] >> side & 1 else pixel
+                higher = heights[uint64(other)] > height
+                best, height = other if higher else best, heights[uint64(other)] if higher else height
+        uphill[uint64(pixel)] = best
+
+
+@kernel
+def _number_basins(uphill: Labels, peaks: Array) -> tuple[Labels, Labels]:
+    """Label each pixel by the one of `peaks` that it climbs to, and count each label's pixels."""
+    basins, sizes = np.zeros(len(uphill), np.int32), np.zeros(len(peaks) + 1, np.int32)
+    for index in range(len(peaks)):
+        basins[peaks[index]] = index + 1
+    for pixel in range(uint64(len(uphill))):
+        if uphill[pixel] >= 0:
+            basins[pixel] = basins[uint64(find_root(uphill, uphill[pixel]))]
+            sizes[basins[pixel]] += 1
+    return basins, sizes
 
 
 @kernel
 def _merge(
-    heights: Floats, inside: Array, peaks: Labels, pairs: Array, dimensions: int, round_size: float
+    tops: Floats, sizes: Labels, pairs: Labels, necks: Floats, dimensions: int, round_size: float
 ) -> Labels:
-    """Join the peaks across each pair, highest first, unless a neck parts them. Returns the labels."""
-    sizes = np.zeros(len(heights), np.int32)
-    for pixel in inside:
-        sizes[peaks[pixel]] += 1
+    """Join the basins of each pair in turn, unless a neck parts them. Returns each basin's root."""
+    roots = np.arange(len(tops)).astype(np.int32)
     for pair in range(len(pairs)):
-        high, low = find_root(peaks, pairs[pair, 0]), find_root(peaks, pairs[pair, 1])
+        high, low = find_root(roots, pairs[pair, 0]), find_root(roots, pairs[pair, 1])
         if high == low:
             continue
-        if heights[high] < heights[low]:
+        if tops[high] < tops[low]:
             high, low = low, high
-        neck, thickness = min(heights[pairs[pair, 0]], heights[pairs[pair, 1]]), heights[low]
+        neck, thickness = necks[pair], tops[low]
         # The pixel grid alone makes the thickness of a thin object vary.
         no_neck = neck > _NECK * thickness or thickness - neck < 0.3 + 1 / thickness
         bulk = max(
-            sizes[high] / (heights[high] + 0.5) ** dimensions, sizes[low] / (thickness + 0.5) ** dimensions
+            sizes[high] / (tops[high] + 0.5) ** dimensions, sizes[low] / (thickness + 0.5) ** dimensions
         )
-        belongs = bulk > 4 * round_size or thickness < _BUD * heights[high]
+        belongs = bulk > 4 * round_size or thickness < _BUD * tops[high]
         if no_neck or (belongs and neck > _DEEP_NECK * thickness):
-            peaks[low] = high
+            roots[low] = high
             sizes[high] += sizes[low]
-    labels, count = np.zeros(len(heights), np.int32), 0
-    for pixel in inside:
-        peak = find_root(peaks, pixel)
-        if labels[peak] == 0:
-            count += 1
-            labels[peak] = count
-        labels[pixel] = labels[peak]
-    return labels
+    for basin in range(len(roots)):
+        roots[basin] = find_root(roots, basin)
+    return roots
 
 
 def split_touching(depth: Floats, steps: Triple) -> Labels:
     """Label the objects of a mask, given each pixel's `depth` inside it."""
-    mask = depth > 0
-    heights = blur(depth, in_pixels(1.2, steps))
-    heights *= mask
-    heights, inside = heights.reshape(-1), np.flatnonzero(mask)
-    peaks, pairs = _climb(heights, inside, link_flags(mask.shape).reshape(-1), neighbour_offsets(mask.shape))
-    pairs = pairs[np.argsort(-np.minimum(heights[pairs[:, 0]], heights[pairs[:, 1]]))]
-    used = [step for step in steps if np.isfinite(step)]
+    heights, uphill = blur(depth, in_pixels(1.2, steps)), np.empty(depth.size, np.int32)
+    heights *= depth > 0
+    heights = heights.reshape(-1)
+    each_pixel(_point_uphill, (heights, link_flags(depth.shape), uphill), neighbour_offsets(depth.shape))
+    peaks = np.flatnonzero(uphill == np.arange(depth.size, dtype=np.int32))
+    basins, sizes = _number_basins(uphill, peaks)
+    del uphill
+    faces = faces_between(basins.reshape(depth.shape), nonzero=True)
+    necks = np.minimum(heights[faces[:, 0]], heights[faces[:, 1]])
+    order, used = np.argsort(-necks), [step for step in steps if np.isfinite(step)]
     ball = (4.19 if len(used) == 3 else 3.14) / float(np.prod(used))  # pixels in a ball of radius 1
-    return _merge(heights, inside, peaks, pairs, max(len(used), 2), ball).reshape(mask.shape)
+    tops = np.append(np.float32(0), heights[peaks])
+    roots = _merge(tops, sizes, basins[faces[order]], necks[order], max(len(used), 2), ball)
+    return look_up(np.unique(roots, return_inverse=True)[1], basins).reshape(depth.shape)
