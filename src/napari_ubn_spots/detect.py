@@ -140,12 +140,10 @@ def detect_frame(
 
 def warm_up(progress: Progress) -> None:
     """Compile the kernels, or load them from the disk cache, by fitting a small made-up image."""
-    rng, (y, x) = np.random.default_rng(0), np.ogrid[:96, :96]
-    image = rng.poisson(
-        20
-        + 200 * (abs(np.hypot(y - 60, x - 60) - 20) < 8)
-        + 200 * np.exp(-((y % 24 - 8) ** 2) / 4 - (x - 9) ** 2 / 4)
-    )
+    z, y, x = np.ogrid[:2, :96, :96]
+    ring = abs(np.hypot(y - 60, x - 60) - 20) < 8
+    points = np.exp(-((y % 24 - 8) ** 2 + (x - 9) ** 2) / 4)
+    image = np.random.default_rng(0).poisson(20 + z + 200 * (ring + points))
     for kind, start, end in [("regions", 0.0, 0.7), ("puncta", 0.7, 1.0)]:
         if kind not in _compiled:
             detect_spots(image, kind=kind, progress=progress.part(start, end))

@@ -70,13 +70,13 @@ def frame_fit(progress: Progress) -> Iterator[None]:
         _progress.reset(token)
 
 
-def _cores() -> int:
+def cores() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), "ubn-spots", initializer=_serial.set, initargs=(True,))
+    return ThreadPoolExecutor(cores(), "ubn-spots", initializer=_serial.set, initargs=(True,))
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
@@ -109,7 +109,7 @@ def in_ranges(function: Callable[..., Any], count: int, pixels: int, *arguments:
     """
     if progress := _progress.get():
         progress.check()
-    parts = min(_cores() // max(len(_fits), 1), count, pixels // _SMALLEST_TASK)
+    parts = min(cores() // max(len(_fits), 1), count, pixels // _SMALLEST_TASK)
     if parts < 2 or _serial.get():
         function(0, count, *arguments)
         return

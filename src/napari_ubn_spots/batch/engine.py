@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from ..parallel import single_thread
+from ..parallel import cores, single_thread
 from ..progress import Cancelled, Progress
 from .lazy import active_client
-from .memory import cores
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from ..files.tables import write_table
+from ..parallel import cores
 from ..progress import Progress
 from .engine import run_tasks
 from .image_tasks import Batch, Item, Report
 from .inputs import find_inputs
 from .lazy import active_client
-from .memory import cores, memory_need, task_memory
+from .memory import memory_need, task_memory
 from .page import save_page
 
 _LEADING = ("file", "series", "label", "t", "c", "z", "y", "x")

@@ -3,25 +3,21 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
 from ..image.layout import Layout
+from ..parallel import cores
 from .lazy import active_client, is_lazy
 
-FIT_BYTES = 66
+FIT_BYTES = 62
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
-WINDOW_BYTES = 700_000_000
+WINDOW_BYTES = 750_000_000
 """The most memory for the fit of one window."""
 _SMALLEST_WINDOW = 2**18
 _SURELY_FREE = 2**27
 _MOST_LOADED = 4 * 10**9  # an image that its owner keeps on disk is not loaded if it needs more than this
-
-
-def cores() -> int:
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 def free_memory() -> int:

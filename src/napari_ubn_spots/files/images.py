@@ -114,7 +114,7 @@ def _read_vendor(path: Path, series: int) -> Stored:
         from bioio import BioImage
     except ImportError:
         raise ValueError(
-            f"{path.suffix} files need an extra: pip install 'napari-ubn-spots[vendor]'"
+            f"{path.suffix} files need the plugin's extra 'vendor': in its folder, pip install '.[vendor]'"
         ) from None
     image = BioImage(path.resolve())
     image.set_scene(series)

@@ -8,6 +8,8 @@ from numpy import float32, uint64
 from ..arrays import Array, Floats, Triple
 from ..parallel import in_ranges, inlined, kernel
 
+_STRIP = 4096  # pixels
+
 
 def relative_spacing(shape: tuple[int, ...], spacing: Triple) -> Triple:
     """Each axis's step as a multiple of the finest, and infinite for an axis of length 1."""
@@ -86,6 +88,18 @@ def _blur_rows(
         _weighted_sum(line, columns, along, out, row * width, width)
 
 
+@kernel
+def _blur_planes(start: int, stop: int, source: Floats, depth: int, taps: Floats, out: Floats) -> None:
+    """Filter a range of each flattened plane's pixels along z, in strips that stay in cache."""
+    plane, starts = len(source) // depth, np.empty((len(taps), 2), uint64)
+    for first in range(start, stop, _STRIP):
+        for z in range(depth):
+            for k in range(len(taps)):
+                starts[k, 0] = _mirror(z - k, depth) * plane + first
+                starts[k, 1] = _mirror(z + k, depth) * plane + first
+            _weighted_sum(source, starts, taps, out, z * plane + first, min(_STRIP, stop - first))
+
+
 def blur(values: Floats, sigma: Triple, out: Floats | None = None) -> Floats:
     """A Gaussian blur with an SD in pixels for each of z, y and x, mirrored at the borders.
 
@@ -95,9 +109,7 @@ def blur(values: Floats, sigma: Triple, out: Floats | None = None) -> Floats:
     z_taps, y_taps, x_taps = map(gaussian_taps, sigma)
     if depth > 1 and z_taps[1]:
         planes, source = source, np.empty_like(source)
-        in_ranges(
-            _blur_rows, depth, source.size, planes, depth, height * width, z_taps, gaussian_taps(0.0), source
-        )
+        in_ranges(_blur_planes, height * width, source.size, planes, depth, z_taps, source)
     out = np.empty(values.shape, np.float32) if out is None else out
     in_ranges(_blur_rows, depth * height, out.size, source, height, width, y_taps, x_taps, out.reshape(-1))
     return out
