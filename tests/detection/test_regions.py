@@ -8,7 +8,7 @@ import region_intervals
 import scenes
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage, stats
+from scipy import ndimage, spatial, stats
 from skimage.measure import regionprops_table
 
 from napari_ubn_spots import detect_spots
@@ -30,6 +30,25 @@ def camera():
 def test_objects_of_any_geometry_need_no_setting(make, rng):
     scene = make(rng)
     assert metrics.object_f1(detect_spots(scene.image).labels, scene.labels) > 0.9
+
+
+@pytest.mark.parametrize(("pitch", "radius"), [(9, 3), (12, 4.5), (20, 8.2)])
+def test_a_tight_lattice_of_spots_is_not_taken_for_background_or_noise(pitch, radius, rng):
+    centres = [
+        (y, x + row % 2 * pitch / 2)
+        for row, y in enumerate(np.arange(0, 200, 0.866 * pitch))
+        for x in range(0, 200, pitch)
+    ]
+    distance, nearest = spatial.KDTree(centres).query(np.indices((192, 192)).transpose(1, 2, 0))
+    labels = (nearest + 1) * (distance < radius)
+    assert (
+        metrics.object_f1(detect_spots(5 * (labels > 0) + rng.normal(size=labels.shape)).labels, labels)
+        > 0.85
+    )
+
+
+def test_filtered_noise_has_no_spots(rng):
+    assert len(detect_spots(ndimage.uniform_filter(rng.normal(size=(384, 384)), 3)).table) <= 1
 
 
 def test_dim_spots_survive_beside_bright_ones_under_uneven_light(camera):

@@ -126,11 +126,13 @@ def _neighbour_correlations(blocks: Floats, variances: Floats) -> tuple[float, f
     roughness = blocks[:, _SPREAD] / variances
     plain = blocks[roughness <= _quantile(roughness, 0.3)]
     ratio = {k: _quantile(plain[:, k] / plain[:, _LAG1], 0.5) / white for k, white in _WHITE_RATIO.items()}
-    # Noise that falls off as rho**(lag**2) fixes both ratios. Texture raises the longer lag's further.
+    # Noise that falls off as rho**(lag**2) fixes both ratios. Where the longer lag asks for far
+    # more, it is structure, such as a crowd of small spots.
     rho = np.linspace(0, 0.85, 18)
-    flat = min(
+    near, far = (
         np.interp(ratio[k], ((1 - rho**lag**2) / (1 - rho)) ** 2, rho) for k, lag in [(_LAG2, 2), (_LAG4, 4)]
     )
+    flat = far * np.clip(5 * (near / max(far, 1e-9) - 0.5), 0, 1)
     deep = min(1 - ratio[_DEPTH], rho[-1]) if ratio[_DEPTH] else 0.0
     return float(flat * (flat > _LEAST_CORRELATION)), float(deep * (deep > _LEAST_CORRELATION))
 

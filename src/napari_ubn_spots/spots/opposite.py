@@ -7,11 +7,14 @@ from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from ..arrays import Floats, Mask
 from ..image.pyramid import interpolate
 from .coarse import Coarse
 from .grid import grow
+
+_WIDEST_OBJECT = 110  # coarse pixels
 
 
 def _local_median(values: Floats) -> Floats:
@@ -22,6 +25,15 @@ def _local_median(values: Floats) -> Floats:
         ..., 12
     ]  # five times quicker than scipy's filter
     return reduce(interpolate, shapes, medians)
+
+
+def _is_network(below: Mask) -> bool:
+    """Whether much of `below` is connected over a long way, as the background between crowded spots is."""
+    parts, count = ndimage.label(below, np.ones((3, 3, 3)))
+    longest = np.minimum(_WIDEST_OBJECT, 0.7 * np.array(below.shape[1:]))
+    extents = np.array([[cut.stop - cut.start for cut in box[1:]] for box in ndimage.find_objects(parts)])
+    sizes = np.bincount(parts[below])[1:]
+    return count > 0 and bool(sizes[(extents > longest).any(1)].sum() > 0.3 * sizes.sum())
 
 
 def opposite_objects(
@@ -36,7 +48,7 @@ def opposite_objects(
         return level, np.zeros(fit.shape, bool)
     margin = np.minimum(5 * _local_median(np.abs(departure)), (high - low) / 2) + 0.5 * noise
     below = (departure < -margin) & coarse.present
-    rim = np.concatenate([below[:, [0, -1]].ravel(), below[..., [0, -1]].ravel()])
-    if rim.mean() > 0.5:  # if it surrounds the image, it is itself the background
+    around = grow(below.astype(np.int32), 3, coarse.steps) > 0
+    if around.mean() > 0.75 or _is_network(below):  # the gaps in a crowd, with no background between them
         return level, np.zeros_like(below)
-    return level, (grow(below.astype(np.int32), 3, coarse.steps) > 0) & (departure < margin)
+    return level, around & (departure < margin)

@@ -64,12 +64,12 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int, overvi
     np.subtract(*((spare, median) if sign < 0 else (median, spare)), out=median)
     broad = same_noise_as(_BROAD, frame.steps)
     guide, fine = blur(values, broad), blur(median, in_pixels(_FINE, frame.steps))
-    each_pixel(_add_detail, (guide, fine, blur(median, broad, out=spare)), 2 * variance)
+    each_pixel(_add_detail, (guide, fine, blur(median, broad, out=spare)), 1.2 * variance)
     del spare, fine
     level, opposite = opposite_objects(sign * fit, coarse, frame.independent_sd, overview.background(sign))
-    floor = (
-        np.minimum(_local_minimum(sign * fit), overview.low(sign)) + _LOWEST_OUTLINE * frame.independent_sd
-    )
+    # Inside a large spot the local minimum is no floor. Noise has lowered the frame's percentile a little.
+    floor = np.minimum(_local_minimum(sign * fit), overview.lowest(sign) + 0.25 * frame.independent_sd)
+    floor += _LOWEST_OUTLINE * frame.independent_sd
     level -= sign * trend
     if opposite.any():
         np.maximum(
