@@ -113,7 +113,7 @@ def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) ->
             break
     # The noise estimate counts the finest texture as noise, which flatters smoothing: a tie goes to texture.
     if lead < _NEGLIGIBLE:
-        return candidates[textured]
+        return candidates[int(textured)]
     # The smoothest that is not clearly worse than the best, since flat spots gain most from it later.
     slack = np.maximum(_NEGLIGIBLE, 1.5 * np.linalg.norm(errors - errors[flat], axis=1))
-    return candidates[np.argmax(totals - totals[flat] <= slack)]
+    return candidates[int(np.argmax(totals - totals[flat] <= slack))]
