@@ -17,10 +17,10 @@ PROGRAMS = Path(__file__).parents[1] / "stan"
 _SUFFIX = ".exe" if os.name == "nt" else ""
 
 
-def executable(name: str, progress: Progress, folder: Path = PROGRAMS) -> Path:
-    """The compiled form of `<name>.stan` in `folder`. The first call takes about half a minute."""
+def executable(name: str, progress: Progress, folder: Path | None = None) -> Path:
+    """The compiled form of `<name>.stan`, from `stan/` or `folder`. The first call takes half a minute."""
     installation = find_installation()
-    source = (folder / f"{name}.stan").read_bytes()
+    source = ((folder or PROGRAMS) / f"{name}.stan").read_bytes()
     cache = user_cache_path("napari-ubn-spots", appauthor=False) / "stan"
     target = cache / f"{name}-{_key(source, installation)}{_SUFFIX}"
     if not target.exists():
