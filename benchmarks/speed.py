@@ -155,7 +155,7 @@ def scaling(_):
 PEAK_MEMORY = """
 import tracemalloc, numpy, napari_ubn_spots as u
 image = numpy.load({path!r})
-u.detect_spots(image[..., :64, :64], kind={kind!r})
+u.detect_spots(image, kind={kind!r})
 tracemalloc.start()
 result = u.detect_spots(image, kind={kind!r})
 result.labels, result.width, result.table

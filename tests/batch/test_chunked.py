@@ -40,11 +40,11 @@ def whole_fit(kind, ndim, seed=0):
 @settings(max_examples=4, phases=[Phase.generate])
 @given(data=st.data())
 def test_chunks_give_the_spots_of_the_whole(assert_agree, kind, ndim, data):
-    whole = whole_fit(kind, ndim, data.draw(st.integers(0, 2), "seed"))
+    whole = whole_fit(kind, ndim, data.draw(st.integers(0, 2), label="seed"))
     chunks = data.draw(
-        st.tuples(*(st.integers(n // 4 + 12, n * 2 // 3) for n in whole.image.shape)), "chunks"
+        st.tuples(*(st.integers(n // 4 + 12, n * 2 // 3) for n in whole.image.shape)), label="chunks"
     )
-    stored = da.from_array(whole.image, data.draw(st.integers(23, 200), "stored chunks"))
+    stored = da.from_array(whole.image, data.draw(st.integers(23, 200), label="stored chunks"))
     chunked = detect_spots(stored, kind=kind, chunks=chunks)
     assert chunked.calibrations == whole.calibrations
     assert_agree(chunked, whole)

@@ -43,7 +43,7 @@ def detect(*arguments, inputs=("in",), out="out"):
 
 
 def table(name, out="out"):
-    return pd.read_csv(f"{out}/{name}.csv", float_precision="round_trip")
+    return pd.read_csv(f"{out}/{name}.csv")
 
 
 def counts(out="out"):
@@ -52,6 +52,16 @@ def counts(out="out"):
 
 def dates(folder):
     return {path.name: path.stat().st_mtime_ns for path in (folder / "out/results").iterdir()}
+
+
+def test_many_small_images_give_the_spots_of_the_api_from_worker_processes(folder):
+    for seed in range(32):
+        tifffile.imwrite(f"in/{seed}.tif", picture(seed=seed))
+    (folder / "in/cut.tif").write_bytes((folder / "in/0.tif").read_bytes()[:500])
+    assert detect() == 1
+    assert counts() == {f"{seed}.tif": 6 for seed in range(32)} | {"cut.tif": 0}
+    expected = detect_spots(picture(seed=17)).table[["y", "x"]]
+    np.testing.assert_allclose(table("spots").query("file == '17.tif'")[["y", "x"]], expected, atol=0.05)
 
 
 def test_each_format_gives_the_spots_of_the_api(folder):

@@ -1,10 +1,13 @@
-"""Running independent tasks on dask: on threads of this process, or on a cluster."""
+"""Running independent tasks on dask: on local threads or processes, or on a cluster."""
 
+import multiprocessing
+import os
 import queue
+import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +21,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _POLL, _LONGEST_STOP = 0.1, 10.0  # seconds
+_TASKS_TO_PAY_FOR_A_PROCESS = 15
 
 
 def run_tasks(
@@ -29,9 +33,11 @@ def run_tasks(
     workers: int | None = None,
     weights: Sequence[float] | None = None,
     on_outcome: Callable[[Outcome], None] | None = None,
+    brief: bool = False,
 ) -> list[Outcome]:
     """`function(item, progress)` of each item, in order, on the active cluster or on `workers` threads.
 
+    Many `brief` tasks get processes instead, because their time goes to Python, which threads cannot share.
     A task may be run twice if its worker dies. The first error stops them all.
     """
     outcomes: dict[int, Outcome] = {}
@@ -51,6 +57,8 @@ def run_tasks(
         progress.step(0, message)
         if (client := active_client()) is not None:
             _on_cluster(client, function, items, progress, collect)
+        elif brief and (processes := min(cores(), len(items) // _TASKS_TO_PAY_FOR_A_PROCESS)) > 1:
+            _on_processes(processes, function, items, collect)
         else:
             _on_threads(min(workers or cores(), cores(), len(items)), function, items, progress, collect)
     return [outcomes[position] for position in range(len(items))]
@@ -89,6 +97,41 @@ def _on_threads(
             dask.threaded.get(graph, list(graph), pool=pool, callbacks=[])
         finally:
             inner.cancel()  # so that leaving the pool does not wait for tasks to run to their end
+
+
+def _start_process() -> None:
+    """A worker leaves Ctrl-C to its parent, and ends with it even if that is killed."""
+
+    def end_with_parent() -> None:
+        if (parent := multiprocessing.parent_process()) is not None:
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _process_task(function: Callable[[Item, Progress], Outcome], item: Item) -> Outcome:
+    with single_thread():
+        return function(item, Progress())
+
+
+def _on_processes(
+    workers: int,
+    function: Callable[[Item, Progress], Outcome],
+    items: Sequence[Item],
+    collect: Callable[[int, Outcome], None],
+) -> None:
+    import dask.multiprocessing
+
+    def finished(key: tuple[str, int], outcome: Outcome, *_: Any) -> None:
+        collect(-key[1], outcome)
+
+    graph = {("ubn-spots", -at): (partial(_process_task, function, item),) for at, item in enumerate(items)}
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process) as pool:
+        dask.multiprocessing.get(
+            graph, list(graph), pool=pool, chunksize=1, callbacks=[(None, None, None, finished, None)]
+        )
 
 
 class _Opaque:

@@ -19,6 +19,7 @@ from .page import save_page
 _LEADING = ("file", "series", "label", "t", "c", "z", "y", "x")
 _WHOLE_NUMBERS = ("series", "t", "c", "count", "count_lower", "count_upper", "min_size", "max_size")
 _IMAGE_OVERHEAD = 10**5  # pixels that take as long to fit as an image takes to open and to write
+_BRIEF_PIXELS = 5 * 10**6  # so that Ctrl-C waits a second at most for an image under way
 
 
 def run_batch(
@@ -79,8 +80,15 @@ def _process(
     weights = [work[item.name] for item in small]
     done = sum(weights)
     process = partial(batch.process, whole=True)
+    brief = batch.settings.engine == "builtin" and max(weights, default=0) < _BRIEF_PIXELS
     reports = run_tasks(
-        process, small, progress.part(0, done / total), "Images", weights=weights, on_outcome=remark
+        process,
+        small,
+        progress.part(0, done / total),
+        "Images",
+        weights=weights,
+        on_outcome=remark,
+        brief=brief,
     )
     for item in items:
         if not is_small(item):

@@ -9,11 +9,11 @@ from ..image.layout import Layout
 from ..parallel import cores
 from .lazy import active_client, is_lazy
 
-FIT_BYTES = 62
+FIT_BYTES = 66
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
-WINDOW_BYTES = 750_000_000
+WINDOW_BYTES = 700_000_000
 """The most memory for the fit of one window."""
 _SMALLEST_WINDOW = 2**18
 _SURELY_FREE = 2**27
