@@ -23,8 +23,10 @@ from napari_ubn_spots import (
     read_image,
     save_result,
 )
+from napari_ubn_spots.detect import detect_frame
 from napari_ubn_spots.files import export, pyramid
 from napari_ubn_spots.files.settings import load_settings, save_settings
+from napari_ubn_spots.image.frame import Pixels
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +89,9 @@ def test_the_first_format_still_opens():
     assert old.summary["noise_sd"].round(2).tolist() == [20.15, 19.40]
     assert old.image.sum() == 754990 and old.median.mean() == pytest.approx(327.757, abs=1e-3)
     assert (old.lower < old.upper).all()
+    # A preview refits with the saved calibration.
+    again = detect_frame(Pixels(old.image[:1]), old.calibrations[0, 0], old.settings, Progress())
+    assert (again.table["probability"] > 0.5).sum() == 2
 
 
 def test_a_result_without_spots(tmp_path):

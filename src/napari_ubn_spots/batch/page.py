@@ -51,10 +51,8 @@ def _card(report: Report, remarks: list[str], outputs: Outputs) -> str:
         kind, picture, lines = "failed", "", [f"Failed: {report.note}"]
     else:
         link = quote(outputs.overlay(report.item.name).relative_to(outputs.folder).as_posix())
-        kind, picture = (
-            "unusual" if remarks else "",
-            f'<a href="{link}"><img src="{link}" alt="" loading="lazy"></a>',
-        )
+        kind = "unusual" if remarks else ""
+        picture = f'<a href="{link}"><img src="{link}" alt="" loading="lazy"></a>'
         lines = [*_counts(report), *remarks, report.note, "Reviewed" * (report.status == "reviewed")]
     text = "".join(f"<br>{escape(line)}" for line in lines if line)
     caption = f"<figcaption><b>{escape(report.item.name)}</b>{text}</figcaption>"

@@ -132,12 +132,10 @@ def elbo_sweep(
     z, y, x = (links[0, 0], links[0, 1]), (links[1, 0], links[1, 1]), (links[2, 0], links[2, 1])
     for i in range(uint64(margin + start), uint64(margin + stop)):
         here, spread, linked = mean[i], variance[i], flags[i]
-        up, down, left, right = (
-            mean[i - line] - here,
-            mean[i + line] - here,
-            mean[i - one] - here,
-            mean[i + one] - here,
-        )
+        up = mean[i - line] - here
+        down = mean[i + line] - here
+        left = mean[i - one] - here
+        right = mean[i + one] - here
         a = _hold(up, spread + variance[i - line], linked & 4, y)
         b = _hold(down, spread + variance[i + line], linked & 8, y)
         c = _hold(left, spread + variance[i - one], linked & 16, x)

@@ -26,7 +26,7 @@ _PLANE_LADDER = [(16.0, 1.5), (7.0, 1.8), (3.5, 2.2), (2.2, 3.0), (1.5, 4.0), (1
 _VOLUME_LADDER = [(10.0, 0.3), (6.0, 1.0), (3.0, 1.3), (1.8, 2.2), (1.2, 3.5), (0.8, 6.0), (0.5, 8.0)]
 _TEXTURED = 4  # the first rung of either ladder that is meant for texture
 _TILE_COUNTS = 14, 96  # the larger only if the smaller leaves doubt
-_MOST_IMPORTANCE = 30.0  # times the mean
+_MOST_IMPORTANCE = 30.0  # times the median
 _NEGLIGIBLE = 0.016  # of the noise variance
 _EXTRA_NOISE = 0.5
 
@@ -76,10 +76,8 @@ def _errors(
     """For each candidate, each sampled pixel's part of the mean squared error, in noise variances."""
     tiles, shape, stands_for = _tiles(frames, count)
     extra, scale = _like_the_noise(tiles), np.float32(np.hypot(1, _EXTRA_NOISE))
-    noisier, held_out = (
-        tiles.values + np.float32(_EXTRA_NOISE) * extra,
-        tiles.values - extra / np.float32(_EXTRA_NOISE),
-    )
+    noisier = tiles.values + np.float32(_EXTRA_NOISE) * extra
+    held_out = tiles.values - extra / np.float32(_EXTRA_NOISE)
     model = build_model(replace(tiles, values=noisier / scale), 1, 1)
     grid = Grid(model, np.tile(link_flags(shape), tiles.values.shape[2] // shape[2]))
     # Errors count in the image's units, up to a limit, so that one bright object cannot decide.

@@ -21,10 +21,8 @@ _LEAST_CORRELATION = 0.1  # between neighbours; a weaker one cannot be told from
 
 @kernel
 def _mixed(planes: Floats, z: int, y: int, x: int, lag: int) -> float:
-    first, second = (
-        planes[z, y, x] - planes[z, y, x + lag],
-        planes[z, y + lag, x] - planes[z, y + lag, x + lag],
-    )
+    first = planes[z, y, x] - planes[z, y, x + lag]
+    second = planes[z, y + lag, x] - planes[z, y + lag, x + lag]
     return float(first - second) / 2
 
 

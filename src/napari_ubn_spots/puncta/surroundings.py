@@ -40,10 +40,8 @@ def _look(start: int, stop: int, image: Floats, centres: Floats, offsets: Floats
     for k in range(start, stop):
         plane, row, column = image[int(centres[k, 0] + half)], centres[k, 1], centres[k, 2]
         for m in range(np.uint64(offsets.shape[1])):
-            y, x = (
-                last_y - abs(last_y - abs(row + offsets[0, m])),
-                last_x - abs(last_x - abs(column + offsets[1, m])),
-            )
+            y = last_y - abs(last_y - abs(row + offsets[0, m]))
+            x = last_x - abs(last_x - abs(column + offsets[1, m]))
             out[k, m] = plane[np.uint32(max(y, zero) + half), np.uint32(max(x, zero) + half)]
 
 

@@ -43,11 +43,9 @@ def profile(
 ) -> None:
     """Fill `row` with a Gaussian of height 1 to a `power`. `centre` is an offset within the window."""
     z, y, x = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2])
-    deep, high, wide = (
-        np.float32(power / width[0] ** 2),
-        np.float32(power / width[1] ** 2),
-        np.float32(power / width[2] ** 2),
-    )
+    deep = np.float32(power / width[0] ** 2)
+    high = np.float32(power / width[1] ** 2)
+    wide = np.float32(power / width[2] ** 2)
     for p in range(count):
         dz, dy, dx = window[DEPTH, p] - z, window[PLANE + 2, p] - y, window[PLANE + 1, p] - x
         window[row, p] = bell(deep * dz * dz + high * dy * dy + wide * dx * dx)

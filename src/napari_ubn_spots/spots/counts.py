@@ -7,6 +7,12 @@ from ..arrays import Floats
 from ..image.layout import FrameIndex, Layout
 from ..settings import Calibration
 
+_PRIOR_RANGE = 0.7, 5.0  # factors on the odds; the prior is cautious in an image full of faint spots
+
+
+def _with_odds_times(factor: float, probabilities: Floats) -> Floats:
+    return np.asarray(factor * probabilities / (factor * probabilities + 1 - probabilities))
+
 
 def count_interval(probabilities: Floats, level: float) -> tuple[int, int]:
     """The central interval of the number of real spots, when each is real with its own probability."""
@@ -42,7 +48,11 @@ def summarise_frames(
     kept_in, possible_in, none = _probabilities_by_frame(kept), _probabilities_by_frame(possible), np.empty(0)
     rows = []
     for index, chosen in calibrations.items():
-        lower, upper = count_interval(possible_in.get(index, none), level)
+        chances = possible_in.get(index, none)
+        # Puncta learn their prior from the image. That of regions is fixed, and its error is shared by all.
+        least, most = _PRIOR_RANGE if chosen.spot_width is None else (1, 1)
+        lower = count_interval(_with_odds_times(least, chances), level)[0]
+        upper = count_interval(_with_odds_times(most, chances), level)[1]
         widths = zip("zyx", chosen.spot_width or (), strict=False)
         rows.append(
             {axis: value for axis, value in index._asdict().items() if axis in layout.coordinates}

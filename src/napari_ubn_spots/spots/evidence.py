@@ -21,10 +21,8 @@ from .runs import Runs
 _OUTLINE_COST = 0.35
 _PRIOR_LOG_ODDS = -8.0  # for a spot at any one place and size; low enough for large blanks to stay empty
 _TEMPER = 0.5  # the rate of false spots in pure noise falls only this fast with their score
-_COMPANY, _COMPANY_REACH = (
-    100.0,
-    32.0,
-)  # how many times likelier a faint spot is near another, and in how many pixels
+_COMPANY = 100.0  # how many times likelier a faint spot is near another
+_COMPANY_REACH = 32.0  # pixels
 _TEXTURE_REACH = 16.0  # coarse pixels
 _TEXTURE_MULTIPLE = 35.0  # the contrast of the brightest patches of texture, for the roughness that it adds
 _FAINT, _VERY_FAINT = 0.11, 0.05  # shares of the typical contrast, in the image's units

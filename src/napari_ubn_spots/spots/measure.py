@@ -130,10 +130,10 @@ def measure_other(
         finite = np.isfinite(raw)
         origin = float(raw[np.unravel_index(finite.argmax(), raw.shape)])
         runs, steps = Runs(relabel(spots, kept), len(rows)), relative_spacing(raw.shape, layout.spacing)
-        found, place = (
-            _intensity(raw, finite, runs, np.asarray(layout.view(candidates, index)) > 0, steps, origin, 1.0),
-            np.cumsum(kept)[wanted],
+        found = _intensity(
+            raw, finite, runs, np.asarray(layout.view(candidates, index)) > 0, steps, origin, 1.0
         )
+        place = np.cumsum(kept)[wanted]
         empty.mean[rows], empty.background[rows] = found.mean[place], found.background[place]
     columns = empty.columns(table["size"].to_numpy(float))
     return table.assign(**{f"{name}_{column}": values for column, values in columns.items()})

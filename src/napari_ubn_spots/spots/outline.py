@@ -104,9 +104,7 @@ def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
     level = (candidates.background + scene.trend)[scene.coarse.places(rough.centres())].astype(float)
     # A spot's own texture makes its single pixels less telling.
     slope = contrast / (frame.noise.correlation + 2 * texture)
-    spots, sides = (
-        np.stack([_outline_heights(scene, level, contrast, glow), slope], 1).astype(np.float32),
-        depth,
-    )
+    spots = np.stack([_outline_heights(scene, level, contrast, glow), slope], 1).astype(np.float32)
+    sides = depth
     each_pixel(_weigh_pixels, (zones, candidates.solid, frame.weight, excess, smooth, sides), spots)
     return Outlines(zones, around, side_log_odds(smooth, sides, steps, rounds=3), excess, glow)

@@ -63,10 +63,8 @@ def _segment(
 
 def _join(first: Spots, second: Spots) -> Spots:
     """Both sets of spots. A pixel that is in both goes to the likelier."""
-    probability, size_variance = (
-        np.r_[0, first.probability, second.probability],
-        np.r_[0, first.size_variance, second.size_variance],
-    )
+    probability = np.r_[0, first.probability, second.probability]
+    size_variance = np.r_[0, first.size_variance, second.size_variance]
     seconds = (second.labels > 0) & (second.pixel_probability > first.pixel_probability)
     labels = np.where(seconds, second.labels + len(first.probability), first.labels)
     left = Runs(labels, len(probability) - 1).sizes > 0

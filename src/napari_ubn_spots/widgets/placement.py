@@ -43,10 +43,8 @@ def input_placement(result: SpotResult) -> Placement:
 
 def shifted(placement: Placement, origin: Any, factor: Any = 1.0) -> Placement:
     """The placement of an array that starts at pixel `origin`, with pixels `factor` times as large."""
-    translate, scale = (
-        _physical(placement)(np.asarray(origin, float)),
-        np.multiply(placement["scale"], factor),
-    )
+    translate = _physical(placement)(np.asarray(origin, float))
+    scale = np.multiply(placement["scale"], factor)
     return placement | {"translate": translate.tolist(), "scale": scale.tolist()}
 
 

@@ -77,11 +77,9 @@ class PreviewPanel(QWidget):
         try:
             source = self._inputs.source()
             grid = Grid(source.layout, source.placement)
-            previewer, index, box = (
-                self._previewer_for(source),
-                current_frame(self._viewer, grid),
-                self._box(grid),
-            )
+            previewer = self._previewer_for(source)
+            index = current_frame(self._viewer, grid)
+            box = self._box(grid)
         except Exception as error:
             self._clear()
             self.note.say(describe(error), problem=True)

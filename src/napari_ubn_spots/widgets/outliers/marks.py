@@ -42,10 +42,8 @@ def own_feature(layer: Any) -> str | None:
     written = _written(layer)
     if written.snapshot is None or written.feature not in numeric_features(layer):
         return None
-    rows, values = (
-        written.snapshot.rows_of(layer),
-        layer.features[written.feature].to_numpy(float, na_value=np.nan),
-    )
+    rows = written.snapshot.rows_of(layer)
+    values = layer.features[written.feature].to_numpy(float, na_value=np.nan)
     known = (rows >= 0) & ~np.isnan(values)
     return written.feature if np.array_equal(values[known], written.probabilities[rows[known]]) else None
 
