@@ -10,7 +10,7 @@ from .model import Field as Field
 from .model import build_model
 
 STAN_PIXELS = 2**22
-"""The largest frame that the Stan engine takes. Its automatic differentiation needs about 1 kB a pixel."""
+"""The largest frame that the Stan engine takes. Beyond it, a fit needs many gigabytes and minutes."""
 
 
 def fit_field(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> Field:
