@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..files.atomic import replacing
 from ..image.layout import FrameIndex
 from ..result import SpotResult
+from ..spots.rows import rows_by_frame
 from .lazy import load
 
 _SIDE = 768  # pixels of each panel's longer side
@@ -60,9 +61,8 @@ def _panel(result: SpotResult, index: FrameIndex) -> Image.Image:
     panel = Image.fromarray(pixels)
     pen = ImageDraw.Draw(panel)
     if result.settings.kind == "puncta":
-        table = result.table
-        here = (table.reindex(columns=["t", "c"], fill_value=0) == index).all(axis=1)
-        points = ((table.loc[here, ["x", "y"]].to_numpy() + 0.5) * scale).tolist()
+        here = result.table.iloc[rows_by_frame(result.table).get(index, np.empty(0, int))]
+        points = ((here[["x", "y"]].to_numpy() + 0.5) * scale).tolist()
         if len(points) > _MOST_RINGS:
             pen.point([tuple(point) for point in points], _MARK)
         else:

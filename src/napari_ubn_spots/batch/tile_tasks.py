@@ -16,6 +16,7 @@ from ..image.layout import FrameIndex, Layout
 from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, Settings
+from ..spots.rows import shifted
 from .seams import SAME_SPOT, Sighting
 from .tiling import Tiling, bounds_of, box_of, common
 from .workspace import check_reachable
@@ -114,7 +115,7 @@ class Job:
         self.final_spots.write(place, self._stored(numbers[found.candidates[box_of(tile.core, window)]]))
         sighted = np.flatnonzero(touching & ~final).tolist()
         findings = Findings(
-            _shifted(found.table.iloc[[*np.flatnonzero(final), *sighted]], window[0]),
+            shifted(found.table.iloc[[*np.flatnonzero(final), *sighted]], window[0]),
             [self._sighting(found, row, bounds[row], window) for row in sighted],
         )
         findings.save(self.checkpoint(tile))
@@ -147,7 +148,7 @@ class Job:
                 error = self._under(self.images["probability"], index, sighting) - probability[sighting.mask]
                 misjudged = np.abs(error).sum() > _MISJUDGED * sighting.size
                 new[row] = replace(sighting, probability=probability.copy()) if misjudged else sighting
-        return Findings(_shifted(found.table.iloc[list(new)], window[0]), list(new.values()))
+        return Findings(shifted(found.table.iloc[list(new)], window[0]), list(new.values()))
 
     def paint(self, painting: Painting, progress: Progress) -> None:
         """Write a tile's part of the label images."""
@@ -231,14 +232,3 @@ def _overlapping(candidates: Labels, pieces: list[Sighting], window: Array) -> l
         labels, shared = np.unique(under[under > 0], return_counts=True)
         rows.update((labels[shared > SAME_SPOT * np.minimum(sizes[labels], piece.size)] - 1).tolist())
     return sorted(rows)
-
-
-def _shifted(table: pd.DataFrame, corner: Array) -> pd.DataFrame:
-    """A window's table in the frame's coordinates."""
-    moved = {
-        name: table[name] + float(offset)
-        for axis, offset in zip("zyx", corner, strict=True)
-        for name in (axis, f"{axis}_lower", f"{axis}_upper")
-        if name in table
-    }
-    return table.assign(**moved).reset_index(drop=True)

@@ -13,6 +13,7 @@ from ..image.frame import Frame, Pixels, prepare_frame
 from ..image.layout import FrameIndex
 from ..result import SpotResult
 from ..spots.measure import measure_regions
+from ..spots.rows import shifted
 from .spots import Box, box_around, corner, frame_at, positions, zyx_of
 
 _SURROUNDINGS = 32  # pixels round a spot, from which its background is taken
@@ -37,13 +38,7 @@ def _surroundings(result: SpotResult, points: Array) -> tuple[FrameIndex, Box, F
 
 def _as_row(table: pd.DataFrame, label: int, index: FrameIndex, box: Box, result: SpotResult) -> pd.DataFrame:
     """One row of a crop's table, as a row of the result's."""
-    moved = {
-        column: table[column] + start
-        for axis, start in zip("zyx", corner(box), strict=True)
-        for column in (axis, f"{axis}_lower", f"{axis}_upper")
-        if column in table
-    }
-    return number_spots({index: table.assign(**moved)}, result.layout)[0].assign(label=label)
+    return number_spots({index: shifted(table, corner(box))}, result.layout)[0].assign(label=label)
 
 
 def measure_outline(result: SpotResult, candidates: Labels, label: int, pixels: Array) -> pd.DataFrame:

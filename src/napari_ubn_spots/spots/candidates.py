@@ -13,9 +13,7 @@ from .runs import Runs
 from .scene import Scene
 from .tree import best_areas
 
-_FILLED_HOLE = (
-    0.35  # share of the outline's height above which all of a hole must lie to be part of its object
-)
+_FILLED_HOLE = 0.35  # a hole is filled if all of it lies above this share of the outline's height
 _HIGHEST_OUTLINE = 0.7  # share of an area's mean height
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ..arrays import Array
 from ..image.layout import FrameIndex, Layout
 from .counts import count_interval
+from .rows import rows_by_frame
 
 _SLAB_PIXELS = 2**24
 
@@ -48,14 +49,11 @@ def count_in_cells(
     labels = layout.fit_to_result(cells, "cells")
     positions = table.reindex(columns=["z", "y", "x"], fill_value=0).to_numpy(float)
     pixels = np.clip(np.rint(positions).astype(int), 0, np.array(layout.frame_shape) - 1)
-    frames = pd.DataFrame(
-        {axis: table.get(axis, default) for axis, default in layout.frames[0]._asdict().items()}, table.index
-    )
-    rows_of, none = frames.groupby(["t", "c"]).indices, np.empty(0, int)
+    rows_of, none = rows_by_frame(table), np.empty(0, int)
     probability, intensity = (table[name].to_numpy(float) for name in ("probability", "net_intensity"))
     cell_of, parts = np.zeros(len(table), np.int64), []
     for index in layout.frames:
-        rows = np.asarray(rows_of.get(index, none))
+        rows = rows_of.get(index, none)
         cell_of[rows], sizes = _read_frame(layout.view(labels, index), pixels[rows])
         groups = pd.Series(rows).groupby(cell_of[rows]).indices
         members = [rows[np.asarray(groups.get(cell, none))] for cell in sizes.index]

@@ -6,6 +6,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..image.layout import FrameIndex, Layout
 from ..settings import Calibration
+from .rows import rows_by_frame
 
 _PRIOR_RANGE = 0.7, 5.0  # factors on the odds; the prior is cautious in an image full of faint spots
 
@@ -29,12 +30,8 @@ def count_interval(probabilities: Floats, level: float) -> tuple[int, int]:
 
 
 def _probabilities_by_frame(table: pd.DataFrame) -> dict[FrameIndex, Floats]:
-    frames = table.reindex(columns=["t", "c"], fill_value=0)
     probability = table["probability"].to_numpy(float)
-    return {
-        FrameIndex(*map(int, np.ravel(np.array(key)))): probability[rows]
-        for key, rows in frames.groupby(["t", "c"]).indices.items()
-    }
+    return {index: probability[rows] for index, rows in rows_by_frame(table).items()}
 
 
 def summarise_frames(

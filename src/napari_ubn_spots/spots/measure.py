@@ -10,12 +10,13 @@ import pandas as pd
 from ..arrays import Array, Floats, Labels, Mask, Triple
 from ..image.filters import relative_spacing
 from ..image.frame import Frame
-from ..image.layout import FrameIndex, Layout
+from ..image.layout import Layout
 from ..image.noise import noise_sd, rescale
 from ..image.pyramid import fill_gaps, halve, interpolate
 from ..settings import Calibration
 from .coarse import Coarse, any_in_block
 from .grid import grow, relabel
+from .rows import rows_by_frame
 from .runs import Runs
 
 
@@ -120,9 +121,7 @@ def measure_other(
     if other.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but its type is {other.dtype}")
     empty = _Intensity(np.full(len(table), np.nan), np.full(len(table), np.nan))
-    frames = table.reindex(columns=["t", "c"], fill_value=0)
-    for key, rows in frames.groupby(["t", "c"]).indices.items():
-        index = FrameIndex(*map(int, np.ravel(np.array(key))))
+    for index, rows in rows_by_frame(table).items():
         raw, spots = np.asarray(layout.view(other, index)), np.ascontiguousarray(layout.view(labels, index))
         wanted = table["label"].to_numpy()[rows]
         kept = np.zeros(max(spots.max(), wanted.max()) + 1, bool)

@@ -21,9 +21,8 @@ def _local_median(values: Floats) -> Floats:
     shapes = [(len(values), -(-values.shape[1] // k), -(-values.shape[2] // k)) for k in (4, 2, 1)]
     padded = np.pad(values[:, ::8, ::8], [(0, 0), (2, 2), (2, 2)], "reflect")
     windows = sliding_window_view(padded, (5, 5), (1, 2))
-    medians = np.sort(windows.reshape(*windows.shape[:3], 25))[
-        ..., 12
-    ]  # five times quicker than scipy's filter
+    # Sorting is several times quicker than scipy's median filter.
+    medians = np.sort(windows.reshape(*windows.shape[:3], 25))[..., 12]
     return reduce(interpolate, shapes, medians)
 
 

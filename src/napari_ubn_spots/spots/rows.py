@@ -1,0 +1,27 @@
+"""The rows of a spot table: which frame each is in, and moving them out of a crop."""
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..image.layout import FrameIndex
+
+
+def rows_by_frame(table: pd.DataFrame) -> dict[FrameIndex, Array]:
+    """The positions of each frame's rows. A frame without rows is left out."""
+    frames = table.reindex(columns=["t", "c"], fill_value=0)
+    return {
+        FrameIndex(*map(int, np.ravel(np.array(key)))): np.asarray(rows)
+        for key, rows in frames.groupby(["t", "c"]).indices.items()
+    }
+
+
+def shifted(table: pd.DataFrame, corner: Array) -> pd.DataFrame:
+    """The table of a crop that starts at `corner` (z, y, x), in the frame's coordinates."""
+    moved = {
+        name: table[name] + float(offset)
+        for axis, offset in zip("zyx", corner, strict=True)
+        for name in (axis, f"{axis}_lower", f"{axis}_upper")
+        if name in table
+    }
+    return table.assign(**moved).reset_index(drop=True)
