@@ -1,5 +1,6 @@
 """The pipeline: array -> frames -> field -> spots -> result."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from .arrays import Triple
 from .assemble import Assembly
 from .batch.lazy import Frames, as_array, frames_of, is_lazy, load
 from .batch.memory import needs_chunks
+from .buffers import reusing_memory
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.layout import FrameIndex, Layout, read_layout
 from .parallel import frame_fit, parallel_map
@@ -134,7 +136,7 @@ def detect_frame(
     pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
 ) -> FrameResult:
     """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
-    with frame_fit(progress):
+    with frame_fit(progress), reusing_memory(math.prod(pixels.raw.shape)):
         return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
 
 

@@ -9,7 +9,7 @@ from .field.tuning import choose_prior
 from .image.frame import Frame, Pixels, prepare_frame
 from .image.noise_estimate import estimate_noise, find_saturation
 from .image.sample import sample_patches, side_by_side
-from .parallel import parallel_map
+from .parallel import both, parallel_map
 from .progress import Progress
 from .result import FrameResult
 from .settings import Calibration, NoiseModel, Settings
@@ -54,8 +54,11 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
         frame, posterior, settings.polarity, Overview(**calibration.learned), rest.part(0.2, 0.85)
     )
     rest.step(0.85, "Measuring the spots")
-    table = measure_regions(
-        frame, spots.labels, calibration, settings.level, spots.probability, spots.size_variance
+    table, images = both(
+        lambda: measure_regions(
+            frame, spots.labels, calibration, settings.level, spots.probability, spots.size_variance
+        ),
+        lambda: quantile_images(frame, posterior, settings.level),
+        8 * frame.values.size,
     )
-    images = quantile_images(frame, posterior, settings.level)
     return FrameResult(images | {"probability": spots.pixel_probability}, spots.labels, table)

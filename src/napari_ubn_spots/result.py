@@ -9,7 +9,9 @@ import pandas as pd
 
 from .arrays import Array, Floats, Labels, Mask
 from .image.layout import FrameIndex, Layout
+from .parallel import pixelwise
 from .settings import Calibration, Settings
+from .spots.grid import look_up
 
 IMAGES = ("median", "lower", "upper", "lower80", "upper80", "probability")
 """The names of a result's float images."""
@@ -99,7 +101,7 @@ class SpotResult:
     @cached_property
     def width(self) -> Floats:
         """The width of the credible interval."""
-        return self.upper - self.lower
+        return self.upper - self.lower if self.is_lazy else pixelwise(np.subtract, self.upper, self.lower)
 
     @cached_property
     def kept(self) -> Mask:
@@ -134,7 +136,7 @@ class SpotResult:
         lookup = np.zeros(every.max(initial=0) + 1, np.int32)
         lookup[every[self.kept]] = every[self.kept]
         if isinstance(candidates, np.ndarray):
-            return np.take(lookup, candidates)
+            return look_up(lookup, candidates)
         return cast(Labels, candidates.map_blocks(lookup.take, dtype=np.int32))
 
     @cached_property

@@ -138,6 +138,17 @@ def test_sweeping_in_blocks_changes_nothing(shape, monkeypatch):
     np.testing.assert_allclose(in_blocks, builtin.fit_builtin(model, Progress()).mean, atol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1201, 1333), (53, 171, 149)])
+def test_threads_do_not_change_a_large_fit(shape):
+    image = scenes.camera(shape, np.random.default_rng(0)).image
+    shared = detect_spots(image)
+    with single_thread():
+        alone = detect_spots(image)
+    for name in ("median", "upper", "probability", "candidates"):
+        np.testing.assert_array_equal(getattr(shared, name), getattr(alone, name))
+    assert shared.candidate_table.equals(alone.candidate_table)
+
+
 def test_fits_from_several_threads_give_what_one_thread_gives():
     images = [scenes.camera((384, 432), np.random.default_rng(seed)).image for seed in range(4)]
     with single_thread():

@@ -14,6 +14,8 @@ from napari_ubn_spots.image.noise import noise_sd, restore, standardise
 from napari_ubn_spots.image.noise_estimate import estimate_noise
 from napari_ubn_spots.image.pyramid import fill_gaps, halve, interpolate
 from napari_ubn_spots.image.sample import SAMPLE_PIXELS, sample_patches
+from napari_ubn_spots.spots import areas
+from napari_ubn_spots.spots.coarse import Coarse
 from napari_ubn_spots.spots.grid import depth_inside
 from napari_ubn_spots.spots.runs import Runs
 
@@ -93,11 +95,33 @@ def test_depth_is_the_euclidean_distance(shape, deep):
 
 
 @given(shapes)
-def test_runs_sum_and_paint_by_label(shape):
+def test_runs_measure_each_label_as_scipy_does(shape):
     labels, values = (random(shape) * 2.5).astype(np.int32), random(shape)[::-1].copy()
-    runs = Runs(labels, 2)
+    runs, used = Runs(labels, 2), np.unique(labels[labels > 0])
     np.testing.assert_allclose(runs.sum(values)[1:], ndimage.sum_labels(values, labels, [1, 2]), rtol=1e-6)
-    np.testing.assert_array_equal(runs.paint(np.arange(3)), labels)
+    faces = [sum(np.diff(labels == label, axis=axis).sum() for axis in range(3)) for label in (1, 2)]
+    np.testing.assert_array_equal(runs.outlines(labels)[1:], faces)
+    for label in used:
+        np.testing.assert_allclose(np.array(runs.centres)[:, label], np.argwhere(labels == label).mean(0))
+    coarse = Coarse.of(np.ones(shape, bool), (3.0, 1.0, 1.0))
+    np.testing.assert_array_equal(
+        runs.cover(np.arange(3) == 2, coarse), halve(labels == 2, coarse.factors) > 0
+    )
+
+
+@pytest.mark.parametrize("shape", [(1, 150, 90), (50, 20, 24)])
+@pytest.mark.parametrize("step", [1e-6, 0.5])
+def test_slabs_choose_the_areas_that_one_pass_does(shape, step, monkeypatch):
+    rng, steps = np.random.default_rng(4), (1.0 if shape[0] > 1 else np.inf, 1.0, 1.0)
+    blobs = ndimage.gaussian_filter(rng.normal(size=shape), 2.5)
+    guide = np.round((4 * (blobs > blobs.std()) + rng.normal(0, 0.3, shape)) / step) * step  # ties, and -0.0
+    given = guide.astype(np.float32), np.full(shape, -0.4, np.float32)
+    coarse = Coarse((2, 2, 2), steps, rng.random(shape) < 0.99)
+    whole = areas.best_areas(*given, coarse, 1.0)
+    monkeypatch.setattr(areas, "_SLAB_PIXELS", 1000)
+    assert whole[0].max() > 5
+    for in_slabs, expected in zip(areas.best_areas(*given, coarse, 1.0), whole, strict=True):
+        np.testing.assert_array_equal(in_slabs, expected)
 
 
 def test_a_ramp_survives_halving_and_a_gap():

@@ -98,7 +98,7 @@ def test_a_crop_gets_the_frames_own_result(scene, result):
 
 
 def test_threads_do_not_change_the_result():
-    image = made.scatter(np.random.default_rng(3), (640, 320), 2500, background=50).image
+    image = made.scatter(np.random.default_rng(3), (1281, 901), 9000, background=50).image
     shared = detect_spots(image, kind="puncta")
     with single_thread():
         alone = detect_spots(image, kind="puncta")

@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..parallel import in_ranges
+from ..buffers import empty
+from ..parallel import copied, in_ranges
 from ..progress import Progress
 from .model import Field, Links, Model
 from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, link_flags, relax_blocks
@@ -33,12 +34,17 @@ class Grid:
         self.margin = int(self.strides.max())
         flags = link_flags(self.shape) if flags is None else flags
         self.spans = _spans(self.size, self.margin)
-        self.data = self.flatten(model.values), self.flatten(model.precision), self.flatten(flags)
+        self.data = model.values.reshape(-1), model.precision.reshape(-1), flags.reshape(-1)
 
-    def flatten(self, values: Array) -> Array:
-        flat = np.empty(self.size + 2 * self.margin, values.dtype)
+    def blank(self) -> Floats:
+        """A flat array for the unknowns, of which only the margins are set."""
+        flat = empty((self.size + 2 * self.margin,))
         flat[: self.margin] = flat[-self.margin :] = 0
-        self.unflatten(flat)[...] = values
+        return flat
+
+    def flatten(self, values: Floats) -> Floats:
+        flat = self.blank()
+        copied(values, out=self.unflatten(flat))
         return flat
 
     def unflatten(self, flat: Array) -> Array:
@@ -81,7 +87,7 @@ def _spans(size: int, margin: int) -> tuple[Array, Array]:
     """The ranges that a pass sweeps: blocks that shrink by a row or plane a sweep, then the gaps left."""
     reach = np.arange(_SWEEPS_A_PASS) * margin
     count = max(size // max(_BLOCK_PIXELS, 2 * _SWEEPS_A_PASS * margin), 1)
-    cuts = margin + np.arange(count + 1)[:, None] * size // count
+    cuts = np.arange(count + 1)[:, None] * size // count
     before, after = cuts - reach, cuts + reach
     after[0], before[-1] = cuts[0], cuts[-1]
     return np.stack([after[:-1], before[1:]], -1), np.stack([before[1:-1], after[1:-1]], -1)
@@ -89,14 +95,13 @@ def _spans(size: int, margin: int) -> tuple[Array, Array]:
 
 def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
     """Flat means near a good optimum, in which the pixels of each region are still linked."""
-    even = grid.data[0].copy()
-    odd, schedule = even.copy(), _schedule(model.links)
+    even, odd, schedule = grid.flatten(model.values), grid.flatten(model.values), _schedule(model.links)
     for done in range(0, len(schedule), _SWEEPS_A_PASS):
         progress.step(done / len(schedule), "Fitting the field")
         rows = schedule[done : done + _SWEEPS_A_PASS]
         for spans in grid.spans:
             in_ranges(
-                relax_blocks, len(spans), 4 * grid.size, spans, even, odd, grid.data, grid.strides, rows
+                relax_blocks, len(spans), 16 * grid.size, spans, even, odd, grid.data, grid.strides, rows
             )
     return even
 
@@ -104,11 +109,11 @@ def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
 def maximise_elbo(model: Model, grid: Grid, mean: Floats, progress: Progress) -> Field:
     """Coordinate ascent on the ELBO from flat means, which are overwritten."""
     links = np.stack([model.links.stiffness, model.links.edge_costs], 1).astype(np.float32)
-    variance = np.full_like(mean, 1 / (1 + 2 * model.links.hold.sum()))
-    now, after = (mean, variance), (np.zeros_like(mean), np.zeros_like(mean))
+    variance = np.broadcast_to(np.float32(1 / (1 + 2 * model.links.hold.sum())), grid.size)
+    now, after = (mean, grid.flatten(variance)), (grid.blank(), grid.blank())
     for _ in range(ELBO_SWEEPS):
         progress.check()
-        in_ranges(elbo_sweep, grid.size, grid.size, now, after, grid.data, grid.strides, links)
+        in_ranges(elbo_sweep, grid.size, 6 * grid.size, now, after, grid.data, grid.strides, links)
         now, after = after, now
     return Field(grid.unflatten(now[0]), grid.unflatten(now[1]))
 

@@ -5,6 +5,7 @@ Gaussian field. A pixel on a rim may belong to the other side, so it has a secon
 residuals show that the field has smoothed something away, the interval widens to hold it.
 """
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -12,10 +13,12 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Floats
+from ..buffers import empty
 from ..image.filters import blur, in_pixels, local_maximum, noise_gain
 from ..image.frame import Frame
 from ..image.noise import restore
-from ..parallel import each_pixel, kernel
+from ..kernels import inlined, kernel
+from ..parallel import each_pixel, pixelwise
 from ..progress import Progress
 from ..settings import Calibration
 from .builtin import ELBO_SWEEPS
@@ -32,7 +35,7 @@ _RESIDUAL_REACH = 2.5
 class Posterior:
     """Each pixel's marginal on the standardised scale: `mean + share * jump` plus Gaussian noise of `sd`.
 
-    `jump` leads to the level across the nearest edge, and `odds` are the log odds of being there.
+    `jump` leads to the level across the nearest edge, and `odds` are the log odds of the upper of the two.
     """
 
     mean: Floats
@@ -42,29 +45,40 @@ class Posterior:
     least_variance: float = 0.0
     """That of a pixel far from any edge."""
 
-    def quantile(self, share: float) -> Floats:
-        out = np.empty_like(self.mean)
-        normal, log_odds = NormalDist().inv_cdf(share), float(np.log(share / (1 - share)))
-        each_pixel(_quantile, (self.mean, self.sd, self.jump, self.odds, out), normal, log_odds)
+    def median(self) -> Floats:
+        out = empty(self.mean.shape)
+        each_pixel(_medians, (self.mean, self.jump, self.odds, out))
         return out
 
 
+@inlined
+def _level(mean: float32, jump: float32, odds: float32) -> float32:
+    upper = float32(_RIM_SHARPNESS) * odds
+    return mean + jump * logistic(upper if jump > 0 else -upper)
+
+
 @kernel
-def _quantile(
-    start: int,
-    stop: int,
-    mean: Floats,
-    sd: Floats,
-    jump: Floats,
-    odds: Floats,
-    out: Floats,
-    normal: float,
-    shift: float,
-) -> None:
+def _medians(start: int, stop: int, mean: Floats, jump: Floats, odds: Floats, out: Floats) -> None:
     for i in range(uint64(start), uint64(stop)):
-        towards = float32(shift) if jump[i] > 0 else -float32(shift)
-        share = logistic(float32(_RIM_SHARPNESS) * (odds[i] + towards))
-        out[i] = mean[i] + share * jump[i] + float32(normal) * sd[i]
+        out[i] = _level(mean[i], jump[i], odds[i])
+
+
+@kernel
+def _to_quantiles(
+    start: int, stop: int, mean: Floats, sd: Floats, jump: Floats, odds: Floats, median: Floats, tails: Floats
+) -> None:
+    """Overwrite the first four with the lower and upper ends of two intervals.
+
+    `tails` has a row for each interval: its upper end's share, as a normal quantile and as log odds.
+    """
+    wide, far, narrow, near = tails[0, 0], tails[0, 1], tails[1, 0], tails[1, 1]
+    for i in range(uint64(start), uint64(stop)):
+        base, spread, step, upper = mean[i], sd[i], jump[i], odds[i]
+        median[i] = _level(base, step, upper)
+        mean[i] = _level(base, step, upper - far) - wide * spread
+        sd[i] = _level(base, step, upper + far) + wide * spread
+        jump[i] = _level(base, step, upper - near) - narrow * spread
+        odds[i] = _level(base, step, upper + near) + narrow * spread
 
 
 @kernel
@@ -95,7 +109,8 @@ def _spread(
     stop: int,
     near: Floats,
     wide: Floats,
-    bend: Floats,
+    smooth: Floats,
+    mean: Floats,
     residual: Floats,
     bulk: float,
     unit: float,
@@ -111,7 +126,7 @@ def _spread(
             + float32(0.8) * lone * lone
         )
         # The optics may have blurred an edge that the field draws sharp.
-        blurred = float32(0.35) * min(bend[i] * bend[i], float32(unit))
+        blurred = float32(0.35) * min((smooth[i] - mean[i]) * (smooth[i] - mean[i]), float32(unit))
         missed = max(residual[i] * residual[i] - float32(0.7 * chance), float32(0))
         near[i] = np.sqrt(min(linked, float32(1)) * float32(unit) + blurred + missed)
 
@@ -128,15 +143,13 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
     unit, steps = frame.noise.correlation, frame.steps
     # The mean-field precision is 1 plus the stiffness of the pixel's links, which tells how many are broken.
     scale = float32(1 / max(2 * hold.sum(), 1e-9))
-    broken = -(scale * float32(unit)) / field.variance
-    broken += 1 + scale
-    for axis, stiffness in enumerate(hold):  # a link that the image's border cuts off is not an edge
-        broken.swapaxes(axis, 0)[[0, -1]] -= float32(0.7 * stiffness) * scale
+    broken = pixelwise(lambda variance: 1 + scale - scale * float32(unit) / variance, field.variance)
+    for axis in np.flatnonzero(hold):  # a link that the image's border cuts off is not an edge
+        broken.swapaxes(axis, 0)[[0, -1]] -= float32(0.7 * hold[axis]) * scale
     near, sigma = blur(broken, in_pixels(0.8, steps)), in_pixels(_RESIDUAL_REACH, steps)
-    residual = blur(np.subtract(frame.values, field.mean, out=broken), sigma)
-    bend = blur(field.mean, in_pixels(1.0, steps), out=broken)
-    bend -= field.mean
-    arrays = near, blur(near, in_pixels(2.5, steps)), bend, residual
+    residual = blur(pixelwise(np.subtract, frame.values, field.mean, out=broken), sigma)
+    smooth = blur(field.mean, in_pixels(1.0, steps), out=broken)
+    arrays = near, blur(near, in_pixels(2.5, steps)), smooth, field.mean, residual
     each_pixel(_spread, arrays, bulk, unit, min(unit * noise_gain(sigma) ** 2, 1.0))
     return near
 
@@ -145,13 +158,11 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
     progress.step(0, "Working out the intervals")
     mean = np.ascontiguousarray(field.mean)
     reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
-    sides = -mean
-    jump, evidence = local_maximum(mean, reach), local_maximum(sides, reach)
+    jump, evidence, sides = local_maximum(mean, reach), local_maximum(mean, reach, -1), empty(mean.shape)
     # Over the reach, unbroken links alone change the field by a few times s.
     least = 3 * frame.independent_sd / calibration.smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
     odds = side_log_odds(evidence, sides, frame.steps, rounds=1)
-    odds *= np.sign(jump, out=sides)
     del evidence, sides
     progress.step(0.5, "Working out the intervals")
     links = Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
@@ -162,19 +173,15 @@ def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Pr
 
 
 def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[str, Floats]:
-    """median, lower, upper, lower80 and upper80 in the image's units, NaN where data are missing."""
-    shares = {
-        "median": 0.5,
-        "lower": (1 - level) / 2,
-        "upper": (1 + level) / 2,
-        "lower80": 0.1,
-        "upper80": 0.9,
-    }
-    missing = np.flatnonzero(~frame.present)
+    """median, lower, upper, lower80 and upper80 in the image's units, NaN where data are missing.
 
-    def image(share: float) -> Floats:
-        values = restore(posterior.quantile(share), frame.noise, overwrite=True)
-        values.reshape(-1)[missing] = np.nan
-        return values
-
-    return {name: image(share) for name, share in shares.items()}
+    They take the place of the `posterior`'s arrays.
+    """
+    tails = [(NormalDist().inv_cdf(share), math.log(share / (1 - share))) for share in ((1 + level) / 2, 0.9)]
+    arrays = posterior.mean, posterior.sd, posterior.jump, posterior.odds, empty(posterior.mean.shape)
+    each_pixel(_to_quantiles, arrays, np.array(tails, np.float32))
+    missing, images = np.flatnonzero(~frame.present), {}
+    for name, values in zip(("lower", "upper", "lower80", "upper80", "median"), arrays, strict=True):
+        images[name] = restore(values, frame.noise, overwrite=True)
+        images[name].reshape(-1)[missing] = np.nan
+    return images

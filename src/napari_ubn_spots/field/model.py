@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Floats, Triple
 from ..image.frame import Frame
+from ..parallel import pixelwise
 
 # A UBN density alone is flat far from 0, so a missing pixel keeps a faint tie to its filled-in value.
 _LEAST_PRECISION = 0.05
@@ -75,8 +76,8 @@ def edge_cost_of(u: float, s: float) -> float:
 def build_model(frame: Frame, smoothing: float, edge_cost: float) -> Model:
     """The model in units of `independent_sd`, where correlated noise counts as white."""
     shared = np.float32(frame.noise.correlation)
-    precision = np.maximum(
-        frame.weight if shared == 1 else frame.weight * shared, np.float32(_LEAST_PRECISION)
+    precision = pixelwise(
+        lambda weight: np.maximum(weight * shared, np.float32(_LEAST_PRECISION)), frame.weight
     )
     values = frame.values if shared == 1 else frame.values / np.float32(frame.independent_sd)
     return Model(

@@ -1,11 +1,12 @@
 """Which side of an edge a pixel lies on, from its own value and the run of the outline through it."""
 
-import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Floats, Triple
+from ..buffers import empty
 from ..image.filters import blur, same_noise_as
-from ..parallel import each_pixel, kernel
+from ..kernels import kernel
+from ..parallel import each_pixel
 from .sweeps import logistic
 
 # Chosen on simulated ellipses and ellipsoids at contrasts of 1 to 3, for few wrong pixels and for
@@ -32,7 +33,7 @@ def side_log_odds(evidence: Floats, sides: Floats, steps: Triple, rounds: int) -
     is overwritten.
     """
     sigma = same_noise_as(_REACH, steps)
-    odds = np.empty_like(sides)
+    odds = empty(sides.shape)
     for _ in range(rounds):
         blur(sides, sigma, out=odds)
         each_pixel(_update, (evidence, odds, blur(odds, sigma, out=sides)))
@@ -46,6 +47,6 @@ def _logistic_of(start: int, stop: int, odds: Floats, out: Floats, scale: float)
 
 
 def side_probability(odds: Floats, sharpness: float = 1.0) -> Floats:
-    out = np.empty_like(odds)
+    out = empty(odds.shape)
     each_pixel(_logistic_of, (odds, out), sharpness)
     return out

@@ -1,15 +1,15 @@
 """The inner loops of the builtin engine.
 
-Arrays are flattened, with a margin at each end, so that a sweep is one long loop that vectorises.
-Every pixel is updated from the previous sweep's values, so neither the image's orientation nor the
-way that threads share the work changes the outcome.
+Arrays are flattened, and the unknowns have a margin at each end, so that a sweep is one long loop that
+vectorises. Every pixel is updated from the previous sweep's values, so neither the image's orientation nor
+the way that threads share the work changes the outcome.
 """
 
 import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Array, Floats
-from ..parallel import inlined, kernel
+from ..kernels import inlined, kernel
 
 STIFFNESS, SLOPE, CURVATURE, STEP, MOMENTUM = 0, 3, 6, 9, 10
 """Columns of a row of the schedule. The first three groups have one entry each for z, y and x."""
@@ -64,10 +64,11 @@ def _relaxed_sweep(
     z = row[STIFFNESS], row[SLOPE], row[CURVATURE]
     y = row[STIFFNESS + 1], row[SLOPE + 1], row[CURVATURE + 1]
     x = row[STIFFNESS + 2], row[SLOPE + 2], row[CURVATURE + 2]
-    step, momentum = row[STEP], row[MOMENTUM]
-    for i in range(uint64(start), uint64(stop)):
-        here, links = mean[i], flags[i]
-        force = precision[i] * (values[i] - here)
+    step, momentum, margin = row[STEP], row[MOMENTUM], max(plane, line)
+    for pixel in range(uint64(start), uint64(stop)):
+        i = pixel + margin
+        here, links = mean[i], flags[pixel]
+        force = precision[pixel] * (values[pixel] - here)
         force += _relaxed_pull(mean[i - line] - here, links & 4, y) + _relaxed_pull(
             mean[i + line] - here, links & 8, y
         )
@@ -128,10 +129,11 @@ def elbo_sweep(
     `links` has each axis's stiffness and edge cost.
     """
     (mean, variance), (next_mean, next_variance), (values, precision, flags) = now, after, data
-    plane, line, one, margin = uint64(strides[0]), uint64(strides[1]), uint64(1), strides.max()
+    plane, line, one, margin = uint64(strides[0]), uint64(strides[1]), uint64(1), uint64(strides.max())
     z, y, x = (links[0, 0], links[0, 1]), (links[1, 0], links[1, 1]), (links[2, 0], links[2, 1])
-    for i in range(uint64(margin + start), uint64(margin + stop)):
-        here, spread, linked = mean[i], variance[i], flags[i]
+    for pixel in range(uint64(start), uint64(stop)):
+        i = pixel + margin
+        here, spread, linked = mean[i], variance[i], flags[pixel]
         up = mean[i - line] - here
         down = mean[i + line] - here
         left = mean[i - one] - here
@@ -140,8 +142,8 @@ def elbo_sweep(
         b = _hold(down, spread + variance[i + line], linked & 8, y)
         c = _hold(left, spread + variance[i - one], linked & 16, x)
         d = _hold(right, spread + variance[i + one], linked & 32, x)
-        total = precision[i] + a + b + c + d
-        force = precision[i] * (values[i] - here) + a * up + b * down + c * left + d * right
+        total = precision[pixel] + a + b + c + d
+        force = precision[pixel] * (values[pixel] - here) + a * up + b * down + c * left + d * right
         if plane:
             front, back = mean[i - plane] - here, mean[i + plane] - here
             a = _hold(front, spread + variance[i - plane], linked & 1, z)

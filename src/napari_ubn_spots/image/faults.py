@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..arrays import Floats, Mask
-from ..parallel import in_ranges, kernel
+from ..kernels import kernel
+from ..parallel import in_ranges
 from .filters import blur
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
@@ -91,6 +92,6 @@ def _mark_edge_rows(values: Floats, usable: Mask) -> None:
 def find_usable(values: Floats, present: Mask) -> Mask:
     """The present pixels that are no fault of the sensor. `values` are standardised."""
     usable = present.copy()
-    in_ranges(_mark_spikes, values.shape[0] * values.shape[1], values.size, values, usable)
+    in_ranges(_mark_spikes, values.shape[0] * values.shape[1], 4 * values.size, values, usable)
     _mark_edge_rows(values, usable)
     return usable

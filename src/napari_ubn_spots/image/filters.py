@@ -6,7 +6,9 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Array, Floats, Triple
-from ..parallel import in_ranges, inlined, kernel
+from ..buffers import empty
+from ..kernels import inlined, kernel
+from ..parallel import in_ranges
 
 _STRIP = 4096  # pixels
 
@@ -108,15 +110,19 @@ def blur(values: Floats, sigma: Triple, out: Floats | None = None) -> Floats:
     source, (depth, height, width) = np.ascontiguousarray(values, np.float32).reshape(-1), values.shape
     z_taps, y_taps, x_taps = map(gaussian_taps, sigma)
     if depth > 1 and z_taps[1]:
-        planes, source = source, np.empty_like(source)
-        in_ranges(_blur_planes, height * width, source.size, planes, depth, z_taps, source)
-    out = np.empty(values.shape, np.float32) if out is None else out
-    in_ranges(_blur_rows, depth * height, out.size, source, height, width, y_taps, x_taps, out.reshape(-1))
+        planes, source = source, empty(source.shape)
+        in_ranges(_blur_planes, height * width, 2 * source.size, planes, depth, z_taps, source)
+    out = empty(values.shape) if out is None else out
+    in_ranges(
+        _blur_rows, depth * height, 6 * out.size, source, height, width, y_taps, x_taps, out.reshape(-1)
+    )
     return out
 
 
 @kernel
-def _row_maxima(start: int, stop: int, source: Floats, reach: tuple[int, int, int], out: Floats) -> None:
+def _row_maxima(
+    start: int, stop: int, source: Floats, sign: float32, reach: tuple[int, int, int], out: Floats
+) -> None:
     depth, height, width = source.shape
     line, middle = np.empty(width + 2 * reach[2], np.float32), uint64(reach[2])
     for row in range(start, stop):
@@ -126,21 +132,14 @@ def _row_maxima(start: int, stop: int, source: Floats, reach: tuple[int, int, in
         for plane in range(max(z - reach[0], 0), min(z + reach[0] + 1, depth)):
             for other in range(max(y - reach[1], 0), min(y + reach[1] + 1, height)):
                 for x in range(uint64(width)):
-                    line[middle + x] = max(line[middle + x], source[plane, other, x])
+                    line[middle + x] = max(line[middle + x], sign * source[plane, other, x])
         for offset in range(uint64(2 * reach[2] + 1)):
             for x in range(uint64(width)):
                 out[z, y, x] = max(out[z, y, x], line[offset + x]) if offset else line[x]
 
 
-def local_maximum(values: Floats, reach: tuple[int, ...]) -> Floats:
-    """The greatest value within `reach` pixels along z, y and x."""
-    out = np.empty(values.shape, np.float32)
-    in_ranges(
-        _row_maxima,
-        len(values) * values.shape[1],
-        values.size,
-        np.ascontiguousarray(values, np.float32),
-        reach,
-        out,
-    )
+def local_maximum(values: Floats, reach: tuple[int, ...], sign: int = 1) -> Floats:
+    """The greatest of `sign * values` within `reach` pixels along z, y and x."""
+    source, out = np.ascontiguousarray(values, np.float32), empty(values.shape)
+    in_ranges(_row_maxima, len(out) * out.shape[1], 4 * out.size, source, float32(sign), reach, out)
     return out

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Floats, Mask, Triple
+from ..parallel import pixelwise
 from ..settings import NoiseModel
 from .faults import find_padding, find_usable
 from .filters import relative_spacing
@@ -53,7 +54,7 @@ def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
     """Standardise a frame and set aside the pixels that are not data."""
     raw = np.asarray(pixels.raw)
     values = standardise(raw, noise)
-    present = np.abs(values) < _GREATEST_VALUE
+    present = pixelwise(lambda value: np.abs(value) < _GREATEST_VALUE, values)
     if pixels.mask is not None:
         present &= np.asarray(pixels.mask)
     if noise.zero_is_padding and not raw.all():
@@ -63,4 +64,5 @@ def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
     usable = find_usable(values, present)
     if not np.array_equal(usable, present):
         values = fill_gaps(values, usable)
-    return Frame(raw, values, usable * np.float32(1 / noise.correlation), present, noise, pixels.spacing)
+    weight = pixelwise(lambda counts: counts * np.float32(1 / noise.correlation), usable)
+    return Frame(raw, values, weight, present, noise, pixels.spacing)

@@ -8,7 +8,9 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..arrays import Array, Floats
-from ..parallel import each_pixel, in_ranges, kernel
+from ..buffers import empty
+from ..kernels import kernel
+from ..parallel import each_pixel, in_ranges, pixelwise
 from ..settings import NoiseModel
 
 _BLOCK_PIXELS = 2**16  # so that float64 copies stay in cache
@@ -41,9 +43,15 @@ def _destabilise(start: int, stop: int, values: Floats, gain: float, base: float
         values[i] = signal + quarter * variance / (variance + float32(0.4 * gain**2))
 
 
+@kernel
+def _stretch(start: int, stop: int, values: Floats, unit: float32, origin: float32) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        values[i] = values[i] * unit + origin
+
+
 def rescale(values: Array, origin: float, unit: float) -> Floats:
     """`(values - origin) / unit` as float32, which holds that precisely whatever the image's type."""
-    out, precise = np.empty(values.shape, np.float32), np.result_type(values.dtype, np.float32)
+    out, precise = empty(values.shape), np.result_type(values.dtype, np.float32)
     given, rows = (np.atleast_3d(array).swapaxes(0, 1) for array in (values, out))
     step = max(_BLOCK_PIXELS * len(rows) // max(out.size, 1), 1)
 
@@ -53,7 +61,7 @@ def rescale(values: Array, origin: float, unit: float) -> Floats:
                 block = slice(first, min(first + step, stop))
                 np.divide(np.subtract(given[block], origin, dtype=precise), unit, out=rows[block])
 
-    in_ranges(fill, len(rows), out.size)
+    in_ranges(fill, len(rows), 4 * out.size)
     return out
 
 
@@ -70,11 +78,10 @@ def restore(values: Floats, noise: NoiseModel, overwrite: bool = False) -> Float
     signal = np.array(values, np.float32, copy=None if overwrite else True, order="C")
     if noise.gain:
         each_pixel(_destabilise, [signal], *_root(noise))
-    single_is_enough = abs(noise.level) < 1e4 * noise.sd and 1e-30 < noise.sd < 1e30
-    restored: Floats = signal if single_is_enough else signal.astype(np.float64)
-    restored *= noise.sd
-    restored += noise.level
-    return restored
+    if abs(noise.level) < 1e4 * noise.sd and 1e-30 < noise.sd < 1e30:  # float32 is precise enough
+        each_pixel(_stretch, [signal], float32(noise.sd), float32(noise.level))
+        return signal
+    return pixelwise(lambda value: value.astype(float) * noise.sd + noise.level, signal)
 
 
 def noise_sd(signal: Array, noise: NoiseModel) -> Floats:

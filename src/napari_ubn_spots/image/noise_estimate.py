@@ -7,7 +7,7 @@ axis-parallel edges. Their squares are averaged in small blocks, and the blocks 
 import numpy as np
 
 from ..arrays import Floats
-from ..parallel import kernel
+from ..kernels import kernel
 from ..settings import NoiseModel, Settings
 from .faults import zeros_look_like_padding
 from .frame import Pixels

@@ -3,8 +3,10 @@
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Array, Floats, Mask
-from ..parallel import each_pixel, in_ranges, kernel
+from ..arrays import Floats, Mask
+from ..buffers import empty
+from ..kernels import kernel
+from ..parallel import each_pixel, in_ranges
 from .filters import blur
 
 
@@ -24,23 +26,28 @@ def _halve_rows(start: int, stop: int, source: Floats, factors: tuple[int, int, 
             out[z, y, x] = float32(0.125) * pair
 
 
-def halve(values: Floats, factors: tuple[int, ...] = (2, 2, 2)) -> Floats:
+def halve(values: Floats | Mask, factors: tuple[int, ...] = (2, 2, 2)) -> Floats:
     """Means of blocks of `factors` (each 1 or 2) pixels. An odd last pixel is a block of its own."""
-    out = np.empty(
-        [-(-length // factor) for length, factor in zip(values.shape, factors, strict=True)], np.float32
-    )
-    in_ranges(
-        _halve_rows, len(out) * out.shape[1], out.size, np.ascontiguousarray(values, np.float32), factors, out
-    )
+    out = empty(tuple(-(-length // factor) for length, factor in zip(values.shape, factors, strict=True)))
+    source = np.ascontiguousarray(values, np.float32)
+    in_ranges(_halve_rows, len(out) * out.shape[1], source.size // 2, source, factors, out)
     return out
 
 
-def enlarge(values: Array, factors: tuple[int, ...], shape: tuple[int, ...]) -> Array:
-    """The inverse of `halve`: each value repeated over its block."""
-    for axis in reversed(range(3)):
-        if values.shape[axis] < shape[axis]:
-            values = values.repeat(factors[axis], axis)
-    return np.ascontiguousarray(values[: shape[0], : shape[1], : shape[2]])
+@kernel
+def _enlarge_rows(start: int, stop: int, source: Floats, factors: tuple[int, int, int], out: Floats) -> None:
+    for row in range(start, stop):
+        z, y = row // out.shape[1], row % out.shape[1]
+        line, shift = source[z // factors[0], y // factors[1]], uint64(factors[2] // 2)
+        for x in range(uint64(out.shape[2])):
+            out[z, y, x] = line[x >> shift]
+
+
+def enlarge(values: Floats | Mask, factors: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
+    """The inverse of `halve`: each value repeated over its block of `factors` (1, 2 or 4) pixels."""
+    source, out = np.ascontiguousarray(values, np.float32), empty(shape)
+    in_ranges(_enlarge_rows, shape[0] * shape[1], out.size, source, factors, out)
+    return out
 
 
 @kernel
@@ -77,7 +84,7 @@ def _interpolate_rows(start: int, stop: int, source: Floats, out: Floats) -> Non
 
 def interpolate(values: Floats, shape: tuple[int, ...]) -> Floats:
     """The smooth inverse of `halve`: linear between the blocks' centres, and on beyond the outermost."""
-    out = np.empty(shape, np.float32)
+    out = empty(shape)
     in_ranges(_interpolate_rows, shape[0] * shape[1], out.size, np.ascontiguousarray(values, np.float32), out)
     return out
 
@@ -88,19 +95,31 @@ def _blend(start: int, stop: int, values: Floats, share: Floats, guess: Floats) 
         guess[i] += share[i] * (values[i] - guess[i]) if share[i] > 0 else float32(0)
 
 
+@kernel
+def _weigh(start: int, stop: int, values: Floats, share: Floats, out: Floats) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        out[i] = share[i] * values[i] if share[i] > 0 else float32(0)
+
+
+@kernel
+def _unweigh(start: int, stop: int, values: Floats, share: Floats) -> None:
+    """From the block means of weighed values and of their shares, to the blocks' own values and shares."""
+    for i in range(uint64(start), uint64(stop)):
+        values[i], share[i] = values[i] / max(share[i], float32(1e-9)), min(share[i] + share[i], float32(1))
+
+
 def fill_gaps(values: Floats, weight: Floats | Mask) -> Floats:
     """`values` where `weight` is 1, and a smooth continuation of them where it is 0."""
     known, share = np.ascontiguousarray(values, np.float32), np.ascontiguousarray(weight, np.float32)
-    weighted = np.zeros_like(known)
-    each_pixel(_blend, (known, share, weighted))
     if known.size == 1:
-        return np.where(share > 0, known, weighted)
+        return np.where(share > 0, known, float32(0))
+    filled = empty(known.shape)
+    each_pixel(_weigh, (known, share, filled))
     if share.min() >= 1:
-        return weighted
-    coarse_share = halve(share)
-    coarse = halve(weighted) / np.maximum(coarse_share, float32(1e-9))
-    guess = interpolate(fill_gaps(coarse, np.minimum(2 * coarse_share, float32(1))), known.shape)
+        return filled
+    coarse = halve(filled), halve(share)
+    each_pixel(_unweigh, coarse)
+    guess = interpolate(fill_gaps(*coarse), known.shape)
     each_pixel(_blend, (known, share, guess))
-    guess = blur(guess, (1.0, 1.0, 1.0))
-    each_pixel(_blend, (known, share, guess))
-    return guess
+    each_pixel(_blend, (known, share, blur(guess, (1.0, 1.0, 1.0), out=filled)))
+    return filled

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..arrays import Floats
-from ..parallel import kernel, parallel_map
+from ..kernels import kernel
+from ..parallel import parallel_map
 from ..progress import Progress
 from .model import (
     SHARE,

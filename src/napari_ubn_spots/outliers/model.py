@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..parallel import kernel
+from ..kernels import kernel
 
 # A Cauchy prior. A normal one wide enough for any effect would make it likelier that all points are outliers.
 COEFFICIENT_PRIOR_SCALE = 1.0

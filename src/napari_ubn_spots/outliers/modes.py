@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Floats, Mask
-from ..parallel import kernel
+from ..kernels import kernel
 from ..progress import Progress
 from .model import (
     COEFFICIENT_PRIOR_SCALE,

@@ -8,6 +8,7 @@ from ..arrays import Array, Triple
 from ..field.tuning import resolve
 from ..image.filters import blur
 from ..image.frame import Pixels, prepare_frame
+from ..image.noise import noise_sd
 from ..image.noise_estimate import estimate_noise, find_saturation
 from ..image.sample import SAMPLE_PIXELS, sample_patches
 from ..parallel import parallel_map
@@ -24,6 +25,7 @@ Sensor = tuple[NoiseModel, float | None]
 # The pixels in a sample and the side of its patches. The larger is for sparse or faint spots.
 _PLANE_SAMPLES, _VOLUME_SAMPLES = [(2**17, 128), (2**21, 256)], [(2**18, 64), (2**21, 128)]
 _ENOUGH = 3000  # the sum of squared scores that fixes a width to about 3%
+_NOISE_TOLERANCE = 0.05  # a smaller change of its SD is not worth a second survey
 _GUTTER = 6
 _LEAST_WIDTH, _GREATEST_WIDTH = 0.35, 20
 _SMOOTHING, _EDGE_COST = 1.4, 5.0  # the first in spot widths
@@ -57,9 +59,10 @@ def _sample(frames: list[Pixels], sensors: list[Sensor], budget: int, side: int)
         values=_join([signal.values for signal in signals], True),
         usable=_join([signal.usable for signal in signals], False),
         present=_join([signal.present for signal in signals], False),
-        gain=float(np.mean([signal.gain for signal in signals])),
-        least_variance=float(np.mean([signal.least_variance for signal in signals])),
+        gain=np.float32(np.mean([signal.gain for signal in signals])),
+        least_variance=np.float32(np.mean([signal.least_variance for signal in signals])),
         ceiling=min(signal.ceiling for signal in signals),
+        correlation=float(np.median([signal.correlation for signal in signals])),
     )
 
 
@@ -85,7 +88,14 @@ def _noise_beneath(search: Search, settings: Settings) -> NoiseModel | None:
         return None
     # Their light, spread out, keeps the level that their photon noise belongs to.
     smooth = search.background() + blur(light, (0.0, 3.0, 3.0))
-    return estimate_noise([Pixels(smooth, mask=signal.usable & (signal.values < signal.ceiling))], settings)
+    noise = estimate_noise([Pixels(smooth, mask=signal.usable & (signal.values < signal.ceiling))], settings)
+    levels = np.array([0, max(np.median(search.sources["amplitude"]), 0)])
+    change = (
+        noise_sd(levels, noise)
+        / noise_sd(levels, signal.noise)
+        * np.sqrt(noise.correlation / signal.correlation)
+    )
+    return noise if np.abs(np.log(change)).max() > _NOISE_TOLERANCE else None
 
 
 def _in_units(noise: NoiseModel, of: NoiseModel) -> NoiseModel:
@@ -119,8 +129,7 @@ def calibrate(
     if beneath := _noise_beneath(search, settings):
         sensors = [(_in_units(beneath, noise), saturation) for noise, saturation in sensors]
         search = _survey(frames, sensors, widths, settings.polarity, progress)
-    correlation = float(np.median([noise.correlation for noise, _ in sensors]))
-    optics, mixture = learn(search, spot_width, frames[0].spacing, correlation)
+    optics, mixture = learn(search, spot_width, frames[0].spacing)
     reach = float(np.clip(_SMOOTHING * min(optics.width[1:]), 1.5, 5))
     smoothing, edge_cost = resolve(settings, reach, _EDGE_COST)
     learned = asdict(optics) | asdict(mixture)

@@ -3,11 +3,14 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy import float32, uint64
 
 from ..arrays import Array, Floats, Triple
+from ..buffers import empty
 from ..image.filters import blur, gaussian_taps
-from ..parallel import in_ranges, kernel
-from .model import Optics, Signal
+from ..kernels import kernel
+from ..parallel import each_pixel, flat_indices, in_ranges
+from .model import Optics, Signal, noise_variance
 
 
 class SpotFilter:
@@ -16,11 +19,7 @@ class SpotFilter:
     def __init__(self, optics: Optics) -> None:
         self.centre = optics.widths((1 + optics.taper) ** -0.5)
         self.surround = optics.widths(optics.surround)
-        self.noise = np.sqrt(
-            _overlap(self.centre, self.centre)
-            - 2 * _overlap(self.centre, self.surround)
-            + _overlap(self.surround, self.surround)
-        )
+        self.noise = _norm(self.centre, self.surround)
         self.response = (2 + optics.taper) ** (-optics.dims / 2) * (1 + optics.taper) ** (optics.dims / 2) - (
             1 + optics.surround**2
         ) ** (-optics.dims / 2)
@@ -41,20 +40,48 @@ class SpotFilter:
         )
         return float(np.sqrt(slopes / self.noise**2).prod() / (2 * np.pi) ** ((dims + 1) / 2))
 
+    def shared_noise(self, correlation: float) -> float:
+        """The SD, after scaling, of noise in which `correlation` pixels share a value."""
+        # It is taken for white noise under a Gaussian blur, alike along each axis.
+        width = (correlation ** (2 / np.count_nonzero(self.centre)) - 1) ** 0.5 / np.sqrt(4 * np.pi)
+        (a, b, c), (d, e, f) = (
+            np.hypot(sigma, width) * np.sign(sigma) for sigma in (self.centre, self.surround)
+        )
+        return float(np.sqrt(correlation) * _norm((a, b, c), (d, e, f)) / self.noise)
+
     def first(self, signal: Signal) -> tuple[Floats, Floats]:
         """The filtered signal, and the `scale` of each pixel, which undoes the growth of the noise."""
-        centre = blur(signal.values, self.centre)
-        scale = signal.variance(centre)
-        np.divide(np.float32(1 / self.noise), np.sqrt(scale, out=scale), out=scale)
+        centre, scale = blur(signal.values, self.centre), empty(signal.values.shape)
+        each_pixel(_unit_scale, (centre, scale), signal.gain, signal.least_variance, float32(1 / self.noise))
         return self._finish(centre, signal.values, scale), scale
 
     def __call__(self, values: Floats, scale: Floats) -> Floats:
         return self._finish(blur(values, self.centre), values, scale)
 
     def _finish(self, centre: Floats, values: Floats, scale: Floats) -> Floats:
-        centre -= blur(values, self.surround)
-        centre *= scale
+        each_pixel(_scaled_difference, (centre, blur(values, self.surround), scale))
         return centre
+
+
+@kernel
+def _unit_scale(
+    start: int, stop: int, level: Floats, out: Floats, gain: float32, least: float32, unit: float32
+) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        out[i] = unit / np.sqrt(noise_variance(level[i], gain, least))
+
+
+@kernel
+def _scaled_difference(start: int, stop: int, centre: Floats, surround: Floats, scale: Floats) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        centre[i] = (centre[i] - surround[i]) * scale[i]
+
+
+def _norm(centre: Triple, surround: Triple) -> float:
+    """The SD that the difference of two blurs leaves of unit white noise."""
+    return float(
+        np.sqrt(_overlap(centre, centre) - 2 * _overlap(centre, surround) + _overlap(surround, surround))
+    )
 
 
 @lru_cache(64)
@@ -85,8 +112,7 @@ def _keep_peaks(start: int, stop: int, contrast: Floats, pixels: Array) -> None:
 
 def find_peaks(contrast: Floats, polarity: str, least: float) -> tuple[Array, ...]:
     """The z, y and x indices of the maxima, minima or both whose size passes `least`."""
-    limit = np.float32(least)
-    beyond = contrast < -limit if polarity == "dark" else contrast > limit
-    pixels = np.flatnonzero(beyond | (contrast < -limit) if polarity == "both" else beyond)
-    in_ranges(_keep_peaks, len(pixels), 10 * len(pixels), contrast, pixels)
+    size = {"bright": np.positive, "dark": np.negative, "both": np.absolute}[polarity]
+    pixels = flat_indices(lambda value: size(value) > float32(least), contrast)
+    in_ranges(_keep_peaks, len(pixels), 40 * len(pixels), contrast, pixels)
     return np.unravel_index(pixels[pixels >= 0], contrast.shape)

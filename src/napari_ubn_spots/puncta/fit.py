@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Floats, Mask
-from ..parallel import kernel
-from .model import WIDEST, Sources, add_sources, bounds
+from ..kernels import kernel
+from .model import WIDEST, Sources, add_sources, bounds, noise_variance
 from .window import (
     FITTED,
     LEFT,
@@ -73,7 +73,7 @@ def _linearise(window: Floats, count: np.uint64, group: Sources, plane: Floats, 
         # A saturated pixel only says that there is at least that much light.
         counts = window[USABLE, p] * np.float32(min(window[OBSERVED, p], expected) < rules.ceiling)
         window[MISFIT, p] = counts * (window[OBSERVED, p] - expected)
-        window[WEIGHT, p] = counts / max(np.float32(1) + rules.gain * expected, rules.least_variance)
+        window[WEIGHT, p] = counts / noise_variance(expected, rules.gain, rules.least_variance)
 
 
 @kernel
@@ -184,7 +184,7 @@ def _record_evidence(
         clipped += window[LIGHT, p] * np.float32(window[OBSERVED, p] * window[USABLE, p] >= rules.ceiling)
         # The noise at a third of the source's height makes the ratio normal under photon noise too.
         level = window[OTHERS, p] + window[FITTED, p] - np.float32(2 / 3) * amplitude * window[LIGHT, p]
-        variance = max(np.float32(1) + rules.gain * level, rules.least_variance)
+        variance = noise_variance(level, rules.gain, rules.least_variance)
         total += variance * window[MISFIT, p] * window[MISFIT, p]
     source.saturated = clipped > 0.5
     source.evidence = step[size - 1] * np.sign(amplitude) / np.sqrt(total)

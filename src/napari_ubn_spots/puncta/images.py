@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import Array, Floats, Labels, Mask
 from ..image.frame import Frame
-from ..parallel import in_ranges, kernel
+from ..kernels import kernel
+from ..parallel import in_ranges
 from .model import Optics, Sources, bell, bounds, pixels_of
 
 _OUTLINE = 1.5  # widths; the mask of a spot ends where a third of its height is left
@@ -86,7 +87,7 @@ def add_light(
     normals = np.array([NormalDist().inv_cdf(share) for share in shares])
     median, limits = images["median"], tuple(images[name] for name in _BOUNDS)
     arguments = sources, chances, optics.unit, frame.noise.sd, normals, median, limits
-    in_ranges(_add_light, median.shape[1], median.size, *arguments)
+    in_ranges(_add_light, median.shape[1], 4 * median.size, *arguments)
 
 
 def outline(sources: Sources, chances: Floats, present: Mask, optics: Optics) -> tuple[Floats, Labels, Array]:

@@ -11,7 +11,7 @@ from ..parallel import parallel_map
 from ..progress import Progress
 from .contrast import SpotFilter
 from .model import Optics, Signal
-from .probability import Mixture, fit_mixture, raise_floor
+from .probability import TEXTURED, Mixture, fit_mixture, raise_floor
 from .search import CLEAR, Search
 
 _START_WIDTHS = (1.1, 1.8, 2.9)
@@ -20,6 +20,7 @@ _WIDEST_SPOT, _WIDEST_ALIKE = 3.7, 7.0  # pixels; wider things are blobs. The se
 _NO_TEXTURE = 4.0  # SDs; hardly any peak of the background is higher
 _MOST_OVAL = 1.25  # in the plane; what is longer than this is a piece of a line
 _LINE_LIKE = 0.55  # the median elongation of pieces of lines; noise alone gives faint spots 0.35
+_FEW_PHOTONS = 3.0  # in the pixels that share a value of the background's noise
 _USUAL_SPREAD = 0.15
 _CALM_TO_SD = 1.4  # from the lower quartile of the blocks' mean sizes, under noise alone
 
@@ -35,7 +36,10 @@ def _robust_sd(contrast: Floats, signal: Signal, share: float = 0.5) -> float:
 
 
 def _calm_sd(contrast: Floats, signal: Signal, optics: Optics) -> float:
-    """The SD of `contrast` in its calmer blocks, which hold no edges. It is at least 1."""
+    """The SD of `contrast` in its calmer blocks, which hold no edges. It is at least that of the noise.
+
+    Where photons are few and each is spread over some pixels, the calmer blocks have none.
+    """
     side, every = int(min(8 * optics.unit[2] + 1, *contrast.shape[1:])), max(int(1.5 * optics.unit[0]), 1)
     rows, columns = contrast.shape[1] // side * side, contrast.shape[2] // side * side
     usable = signal.usable[::every, :rows, :columns]
@@ -44,7 +48,9 @@ def _calm_sd(contrast: Floats, signal: Signal, optics: Optics) -> float:
         for values in (usable, np.abs(contrast[::every, :rows, :columns]) * usable)
     )
     means = np.sort((sizes / np.maximum(used, 1))[used >= 0.7 * used.max()])
-    return max(_CALM_TO_SD * float(means[len(means) // 4]), 1.0)
+    return max(
+        _CALM_TO_SD * float(means[len(means) // 4]), SpotFilter(optics).shared_noise(signal.correlation)
+    )
 
 
 def start_widths(planes: int, spacing: Triple) -> list[Triple]:
@@ -128,12 +134,13 @@ def _measure_background(search: Search, optics: Optics) -> tuple[Optics, float]:
     signal, background = search.signal, search.background()
 
     def trial(surround: float) -> tuple[float, float, float]:
-        spot_filter = SpotFilter(replace(optics, surround=surround))
+        tried = replace(optics, surround=surround)
+        spot_filter = SpotFilter(tried)
         contrast = spot_filter(background, search.scale)
         contrast *= np.float32(search.filter.noise / spot_filter.noise)
         # Texture counts twice over, because it has more high peaks than noise of the same SD.
         merit = spot_filter.response / spot_filter.noise / _robust_sd(contrast, signal) ** 2
-        return merit, _calm_sd(contrast, signal, optics), _robust_sd(contrast, signal, 0.9)
+        return merit, _calm_sd(contrast, signal, tried), _robust_sd(contrast, signal, 0.9)
 
     merit, calm, texture = zip(*parallel_map(trial, _SURROUNDS), strict=True)
     best = int(np.argmax(merit))
@@ -142,22 +149,20 @@ def _measure_background(search: Search, optics: Optics) -> tuple[Optics, float]:
     return chosen, texture[-1]
 
 
-def learn(first: Search, width: Triple | None, spacing: Triple, correlation: float) -> tuple[Optics, Mixture]:
-    """All that a `first_search` leads to. `width` is the user's, and `correlation` that of the noise."""
+def learn(first: Search, width: Triple | None, spacing: Triple) -> tuple[Optics, Mixture]:
+    """All that a `first_search` leads to. `width` is the user's."""
     aspect = spacing[2] / spacing[1]
-    learned = _refine_optics(first, width, aspect, correlation)
+    learned = _refine_optics(first, width, aspect)
     narrowest = start_widths(len(first.signal.values), spacing)[0]
     for fixed in (None, narrowest):  # blobs led it astray: start from the narrowest width, then keep to it
         if learned is None:
             again = first_search(first.signal, [narrowest], first.polarity, first.progress)
-            learned = _refine_optics(again, fixed, aspect, correlation)
+            learned = _refine_optics(again, fixed, aspect)
     assert learned is not None
     return learned
 
 
-def _refine_optics(
-    search: Search, width: Triple | None, aspect: float, correlation: float
-) -> tuple[Optics, Mixture] | None:
+def _refine_optics(search: Search, width: Triple | None, aspect: float) -> tuple[Optics, Mixture] | None:
     """Search again until the width is steady, unless it is given. None if the sources are blobs."""
     signal, (found, spread, blobs) = search.signal, _measure_widths(search, aspect)
     for _ in range(3):
@@ -174,5 +179,8 @@ def _refine_optics(
     if blobs and width is None:
         return None
     pixels = max(int(np.count_nonzero(signal.usable)), 1) * (2 if search.polarity == "both" else 1)
-    mixture = fit_mixture(scores, pixels, optics, max(texture / np.sqrt(correlation), 1))
+    # A photon that is spread over some pixels is a speck. Where there are few, they are a grain of their own.
+    specks = signal.correlation > 1 and signal.gain**2 * signal.correlation > 1 / _FEW_PHOTONS
+    texture = max(texture / np.sqrt(signal.correlation), 1)
+    mixture = fit_mixture(scores, pixels, optics, texture)
     return raise_floor(replace(optics, width=width or found, spread=spread), mixture)

@@ -8,8 +8,10 @@ import numpy as np
 
 from ..arrays import Array, Floats, Mask, Triple
 from ..image.frame import Frame
-from ..image.noise import noise_sd, restore
-from ..parallel import inlined, kernel
+from ..image.noise import noise_sd, rescale, restore
+from ..kernels import inlined, kernel
+from ..parallel import flat_indices, pixelwise
+from ..settings import NoiseModel
 
 SOURCE = np.dtype(
     [
@@ -51,45 +53,45 @@ class Signal:
     values: Floats
     usable: Mask
     present: Mask
-    gain: float
-    """The noise variance at a value is `max(1 + gain * value, least_variance)`."""
-    least_variance: float
+    gain: np.float32
+    least_variance: np.float32
     ceiling: float
     """The value at which the detector saturates."""
+    correlation: float
+    """How many pixels share one independent value of the noise."""
 
     @classmethod
     def of(cls, frame: Frame, saturation: float | None) -> Self:
-        noise, usable = frame.noise, frame.weight > 0
-        values = np.empty(usable.shape, np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            centred = np.subtract(frame.raw, noise.level, dtype=np.result_type(frame.raw.dtype, np.float32))
-            np.divide(centred, noise.sd, out=values, casting="same_kind")
-        if not usable.all():
-            values[~usable] = (restore(frame.values[~usable], noise) - noise.level) / noise.sd
+        noise, usable = frame.noise, pixelwise(lambda weight: weight > 0, frame.weight)
+        values, filled = rescale(frame.raw, noise.level, noise.sd), np.flatnonzero(~usable)
+        values.put(filled, (restore(frame.values.take(filled), noise) - noise.level) / noise.sd)
         least_sd = float(noise_sd(np.array(noise.level - 1e6 * noise.sd), noise)) / noise.sd
         ceiling = np.inf if saturation is None else (saturation - noise.level) / noise.sd
         ceiling *= 1 - 1e-6 * np.sign(ceiling)  # below the rounding of `values`
-        return cls(values, usable, frame.present, noise.gain / noise.sd, least_sd**2, ceiling)
+        return cls(
+            values,
+            usable,
+            frame.present,
+            np.float32(noise.gain / noise.sd),
+            np.float32(least_sd**2),
+            ceiling,
+            noise.correlation,
+        )
 
-    def variance(self, values: Floats) -> Floats:
-        variance = values * np.float32(self.gain)
-        variance += 1
-        np.maximum(variance, np.float32(self.least_variance), out=variance)
-        return variance
+    @property
+    def noise(self) -> NoiseModel:
+        """In the signal's own units."""
+        return NoiseModel(sd=1.0, gain=float(self.gain))
 
     @cached_property
     def saturated(self) -> Array:
         """The flat indices of the saturated pixels."""
-        return np.flatnonzero(self.values >= self.ceiling)
+        return flat_indices(lambda value: value >= self.ceiling, self.values)
 
     @cached_property
     def hidden(self) -> Array:
         """The flat indices of the pixels whose value is not known: saturated, faulty or missing."""
-        return (
-            self.saturated
-            if self.usable.all()
-            else np.flatnonzero(~self.usable | (self.values >= self.ceiling))
-        )
+        return flat_indices(lambda value, usable: ~usable | (value >= self.ceiling), self.values, self.usable)
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,13 @@ def pixels_of(sources: Sources) -> tuple[Array, ...]:
 def stretch(sources: Sources, optics: Optics) -> Floats:
     """Each source's width in the plane, in usual widths."""
     return np.asarray(np.sqrt(sources["width"][:, 1] * sources["width"][:, 2] / optics.unit[1:].prod()))
+
+
+@inlined
+def noise_variance(value: np.float32, gain: np.float32, least: np.float32) -> np.float32:
+    """At a value of a `Signal` with that `gain` and `least_variance`."""
+    variance = np.float32(1) + gain * value
+    return variance if variance > least else least
 
 
 @inlined

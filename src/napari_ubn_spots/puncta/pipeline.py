@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy import float32, uint64
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Labels, Mask
+from ..buffers import empty
 from ..field.fit import fit_field
 from ..field.intervals import marginals, quantile_images
 from ..field.model import Field
@@ -13,12 +15,14 @@ from ..image.filters import blur
 from ..image.frame import Frame, Pixels
 from ..image.noise import restore, standardise
 from ..image.noise_estimate import find_saturation
+from ..kernels import kernel
+from ..parallel import both, each_pixel, pixelwise
 from ..progress import Progress
 from ..result import FrameResult
-from ..settings import Calibration, NoiseModel, Settings
+from ..settings import Calibration, Settings
 from .calibration import read_calibration
 from .images import add_light, outline
-from .model import Signal, Sources, new_sources, pixels_of
+from .model import Signal, Sources, new_sources, noise_variance, pixels_of
 from .search import CLEAR, Search
 from .table import tabulate
 
@@ -27,21 +31,33 @@ _EDGE_ERROR = 1.5  # an edge's own uncertainty widens the intervals of a source 
 _FURTHEST_SNAP = 1.5  # widths; how far a point that the user placed may move to a spot
 
 
-def _unit_noise(signal: Signal) -> NoiseModel:
-    return NoiseModel(sd=1.0, gain=signal.gain)
+@kernel
+def _weigh_under_light(
+    start: int,
+    stop: int,
+    values: Floats,
+    residual: Floats,
+    weight: Floats,
+    out: Floats,
+    gain: float32,
+    least: float32,
+) -> None:
+    """A pixel counts for less under a source, whose photon noise stays in it."""
+    for i in range(uint64(start), uint64(stop)):
+        added = gain * (values[i] - residual[i])
+        share = float32(1) - added / noise_variance(values[i], gain, least)
+        floor = float32(1) / noise_variance(max(values[i], float32(0)), gain, least)
+        out[i] = weight[i] * max(share, floor) if added > float32(0.2) else weight[i]
 
 
 def _without_sources(frame: Frame, search: Search) -> Frame:
-    """The frame for the field. A pixel counts for less under a source, whose photon noise stays in it."""
-    signal, weight = search.signal, frame.weight.copy()
-    if signal.gain:
-        lit = np.flatnonzero(signal.values - search.residual > np.float32(0.2 / signal.gain))
-        values = signal.values.flat[lit]
-        share = 1 - signal.gain * (values - search.residual.flat[lit]) / signal.variance(values)
-        weight.flat[lit] *= np.maximum(share, 1 / signal.variance(np.maximum(values, 0)))
+    """The frame for the field."""
+    signal, weight = search.signal, empty(frame.weight.shape)
+    arrays = signal.values, search.residual, frame.weight, weight
+    each_pixel(_weigh_under_light, arrays, signal.gain, signal.least_variance)
     hidden = signal.saturated
     weight.flat[hidden[signal.values.flat[hidden] - search.residual.flat[hidden] > 1]] = 0
-    return replace(frame, values=standardise(search.background(), _unit_noise(signal)), weight=weight)
+    return replace(frame, values=standardise(search.background(), signal.noise), weight=weight)
 
 
 def _edges(search: Search) -> Mask | None:
@@ -50,7 +66,7 @@ def _edges(search: Search) -> Mask | None:
     least = _EDGE * search.optics.roughness
     if max(leftover.max(), -leftover.min()) < 3 * least:
         return None
-    edges = blur(np.square(leftover), (0.0, y, x)) > np.float32(least**2)
+    edges = blur(pixelwise(np.square, leftover), (0.0, y, x)) > np.float32(least**2)
     return edges if edges.any() else None
 
 
@@ -85,10 +101,10 @@ def _fit_in_turn(
     # Doubtful sources at edges go back, lest the field fit round them.
     search.remove(edges[pixels_of(search.sources)] & (search.sources["score"] < CLEAR))
     fitted = fit(start, (start + 1) / 2)
-    if search.run_over(restore(fitted[1].mean, _unit_noise(signal)), edges, look=True):
+    if search.run_over(restore(fitted[1].mean, signal.noise), edges, look=True):
         del fitted
         fitted = fit((start + 1) / 2, 1)
-        search.run_over(restore(fitted[1].mean, _unit_noise(signal)), edges, look=False)
+        search.run_over(restore(fitted[1].mean, signal.noise), edges, look=False)
     search.sources["doubt"][edges[pixels_of(search.sources)]] *= _EDGE_ERROR
     return search.sources, *fitted
 
@@ -98,13 +114,21 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     optics, mixture = read_calibration(calibration)
     sources, background, field = _fit_in_turn(frame, calibration, settings, progress.part(0, 0.85))
     posterior = marginals(background, field, calibration, progress.part(0.85, 1))
-    del background, field  # the images below are the peak of memory
+    del background, field
     images = quantile_images(frame, posterior, settings.level)
     del posterior
     chances = mixture.probability(sources["score"], optics.dims)
-    add_light(images, sources, chances, frame, optics, settings.level)
-    images["probability"], labels, sizes = outline(sources, chances, frame.present, optics)
-    return FrameResult(images, labels, tabulate(sources, chances, sizes, frame, optics, settings.level))
+
+    def describe() -> tuple[Floats, Labels, pd.DataFrame]:
+        probability, labels, sizes = outline(sources, chances, frame.present, optics)
+        return probability, labels, tabulate(sources, chances, sizes, frame, optics, settings.level)
+
+    probability, labels, table = both(
+        lambda: add_light(images, sources, chances, frame, optics, settings.level),
+        describe,
+        4 * frame.values.size,
+    )[1]
+    return FrameResult(images | {"probability": probability}, labels, table)
 
 
 def measure_points(frame: Frame, positions: Floats, calibration: Calibration, level: float) -> pd.DataFrame:

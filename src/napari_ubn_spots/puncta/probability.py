@@ -25,7 +25,7 @@ _SPREADS = np.array([0.2, 0.3, 0.42])
 _ABOVE_GRAIN = np.array([4.5, 8.0, 11.5])  # for each spread, the least typical score over coarse grain
 # The prior on the share of Rice's peaks that survives a fit, and how many peaks that prior is worth.
 _RICE_SHARE, _RICE_WEIGHT = 0.8, 20
-_TEXTURED = 1.27  # from this SD on, grain is expected in full
+TEXTURED = 1.27  # from this SD on, grain is expected in full
 _FINEST_GRAIN = 0.23  # any finer cannot be told from noise
 _DECISIVE = 3.0  # how much grain must raise the log posterior
 _FAINT_COST = 6.0, 15.0  # in log prior, over a smooth and over a textured background
@@ -70,13 +70,13 @@ class Mixture:
 
 def fit_mixture(scores: Floats, pixels: int, optics: Optics, texture: float) -> Mixture:
     """The mixture for the `scores` found in `pixels`. `texture` is the background's SD over the noise's."""
-    textured = float(np.interp(texture, (1, _TEXTURED), (0, 1)))
+    textured = float(np.interp(texture, (1, TEXTURED), (0, 1)))
     fit = partial(_posterior_mean, scores, pixels, optics)
     plain, plain_height = fit(0.0, texture)
     # A broad range of scores that fades into the noise is mostly grain, however smooth the background.
     if plain.score_spread > 0.27 and plain.typical_score * np.exp(-1.5 * plain.score_spread) < 3.6:
         for coarseness in (1.0, 0.7, 0.4):  # the coarsest grain that leaves some spots
-            grainy = fit(coarseness, max(texture, _TEXTURED))[0]
+            grainy = fit(coarseness, max(texture, TEXTURED))[0]
             if grainy.spot_rate > 0.05 * grainy.grain_rate:
                 return grainy
     if textured < _FINEST_GRAIN:
@@ -111,7 +111,7 @@ def _posterior_mean(
     log_posterior = np.where(least_typical < _TYPICAL, log_posterior, -np.inf)
     # The background itself may make faint spots, and the rougher it is, the less faint they need to be.
     faint = np.interp(texture, (1.5, 3), (5.5, 7))
-    log_posterior -= np.interp(texture, (1, _TEXTURED), _FAINT_COST) * (faint > _TYPICAL)
+    log_posterior -= np.interp(texture, (1, TEXTURED), _FAINT_COST) * (faint > _TYPICAL)
     weight = np.exp(log_posterior - log_posterior.max())
     weight /= weight.sum()
     noise_share, grain_count, spot_count = np.einsum("abc,abck->k", weight, amounts)

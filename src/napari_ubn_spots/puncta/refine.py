@@ -16,10 +16,14 @@ _STRIPE = 56  # widths; fits two stripes apart share no pixel
 _SWEEPS = 4
 
 
+def tree_of(sources: Sources, optics: Optics) -> KDTree:
+    """Of their positions in widths. It is used once, so it is built the quick way."""
+    return KDTree(sources["position"] / optics.unit, balanced_tree=False, compact_nodes=False)
+
+
 def neighbours(sources: Sources, optics: Optics) -> Array:
     """The pairs of sources that are near enough to disturb each other."""
-    tree = KDTree(sources["position"] / optics.unit, balanced_tree=False, compact_nodes=False)
-    return tree.query_pairs(_TOUCHING, output_type="ndarray")
+    return tree_of(sources, optics).query_pairs(_TOUCHING, output_type="ndarray")
 
 
 def separation(sources: Sources, pairs: Array, unit: Floats) -> Floats:
@@ -41,16 +45,15 @@ def _sweep(
     signal: Signal, residual: Floats, sources: Sources, leaders: Array, chosen: Array, optics: Optics
 ) -> None:
     """Fit the `chosen` sources once. The order is fixed by stripes, so threads do not change the result."""
-    single = np.float32
     rules = Rules(
-        optics.dims, single(signal.gain), single(signal.least_variance), single(signal.ceiling),
+        optics.dims, signal.gain, signal.least_variance, np.float32(signal.ceiling),
         optics.reach, optics.taper, optics.spread, optics.error_scale,
     )  # fmt: skip
     sides = np.minimum((2 * LONGEST_REACH + _TOUCHING) * optics.unit + 2, residual.shape)
     stripes = (sources["position"][leaders[chosen], 1] / (_STRIPE * optics.unit[1])).astype(int)
     order = np.lexsort((leaders[chosen], stripes, stripes % 2))
     chosen, stripes = chosen[order], stripes[order]
-    batch, starts = sources[chosen], np.flatnonzero(np.diff(leaders[chosen], prepend=-1, append=-1))
+    batch, starts = sources.take(chosen), np.flatnonzero(np.diff(leaders[chosen], prepend=-1, append=-1))
 
     def fit(first: int, last: int, cuts: Array) -> None:
         window = np.zeros((PLANE + UNKNOWNS, int(sides.prod()) + VECTOR), np.float32)
@@ -62,8 +65,8 @@ def _sweep(
     even = np.count_nonzero(stripes[starts[cuts[:-1]]] % 2 == 0)
     for part in (cuts[: even + 1], cuts[even:]):
         if len(part) > 1:
-            in_ranges(fit, len(part) - 1, (part[-1] - part[0]) * int(sides.prod()), part)
-    sources[chosen] = batch
+            in_ranges(fit, len(part) - 1, 16 * (part[-1] - part[0]) * int(sides.prod()), part)
+    sources.put(chosen, batch)
 
 
 def refine(

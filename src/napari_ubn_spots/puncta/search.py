@@ -1,14 +1,14 @@
 """Finding the sources of a signal: seed, fit, split, prune, and look again in what is left."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..arrays import Array, Floats, Mask
+from ..parallel import both, copied, pixelwise
 from ..progress import Progress
 from . import seeds
 from .contrast import SpotFilter
 from .model import Optics, Signal, Sources, add_sources, new_sources, pixels_of, stretch
-from .refine import PAIRED, neighbours, refine, separation
+from .refine import PAIRED, neighbours, refine, separation, tree_of
 from .surroundings import crowding, local_roughness, share_of_lines
 
 CLEAR = 5.0
@@ -28,7 +28,7 @@ class Search:
     def __init__(self, signal: Signal, optics: Optics, polarity: str, progress: Progress) -> None:
         self.signal, self.optics, self.polarity, self.progress = signal, optics, polarity, progress
         self.sources = new_sources(np.empty((0, 3)), np.empty(0), optics)
-        self.residual = signal.values.copy()
+        self.residual = copied(signal.values)
         self.filter = SpotFilter(optics)
         self.contrast, self.scale = self.filter.first(signal)
         self.leftover = self.contrast
@@ -50,11 +50,11 @@ class Search:
         found = seeds.at_peaks(
             self.leftover, self.scale, self.residual, self.polarity, least * optics.roughness, optics
         )
-        found = found[self.signal.present[pixels_of(found)]]
+        found = found.compress(self.signal.present[pixels_of(found)])
         if self._rounds:  # until then, other spots would pass for a rough background
             found["roughness"] = local_roughness(self.leftover, found, optics, fitted=False)[0]
         self._score(found)
-        return found[found["score"] > least]
+        return found.compress(found["score"] > least)
 
     def run_over(self, field: Floats, edges: Mask, look: bool) -> bool:
         """Fit the sources at `edges` again with `field` as their background, and perhaps `look` for more.
@@ -62,7 +62,7 @@ class Search:
         Each source keeps its first score, because the field has been fitted to what the source left.
         Returns whether any were found.
         """
-        self.residual -= field
+        pixelwise(np.subtract, self.residual, field, out=self.residual)
         self.sources["background"] -= field[pixels_of(self.sources)]
         self.sources["moved"][edges[pixels_of(self.sources)]] = np.inf
         if look:
@@ -74,7 +74,7 @@ class Search:
         if (new := np.isnan(self.sources["score"])).any():
             self._judge(new)
         self._drop_strays()
-        self.residual += field
+        pixelwise(np.add, self.residual, field, out=self.residual)
         self.sources["background"] += field[pixels_of(self.sources)]
         return bool(new.any())
 
@@ -89,26 +89,28 @@ class Search:
         if len(lit) == 0 or len(self.sources) == 0:
             return self.residual
         points = np.column_stack(np.unravel_index(lit, self.residual.shape)) / self.optics.unit
-        tree = KDTree(self.sources["position"] / self.optics.unit)
-        distances, nearest = tree.query(points, distance_upper_bound=PAIRED + 1)
-        filled, under = self.residual.copy(), np.isfinite(distances)
+        distances, nearest = tree_of(self.sources, self.optics).query(points, distance_upper_bound=PAIRED + 1)
+        filled, under = copied(self.residual), np.isfinite(distances)
         filled.flat[lit[under]] = self.sources["background"][np.asarray(nearest)[under]]
         return filled
 
     def add(self, sources: Sources) -> None:
         if len(sources):
-            add_sources(self.residual, sources, -1.0, self.optics.unit)
             self.sources = np.concatenate([self.sources, sources], dtype=sources.dtype)
-            self._pairs = neighbours(self.sources, self.optics)
+            self._pairs, _ = both(
+                lambda: neighbours(self.sources, self.optics),
+                lambda: add_sources(self.residual, sources, -1.0, self.optics.unit),
+                1000 * len(sources),
+            )
 
     def remove(self, gone: Mask) -> None:
         """Return sources to the background. Their close neighbours are then due for a fit."""
         if gone.any():
             close = self._pairs[separation(self.sources, self._pairs, self.optics.unit) < PAIRED]
             self.sources["moved"][close[:, ::-1][gone[close]]] = np.inf
-            add_sources(self.residual, self.sources[gone], 1.0, self.optics.unit)
+            add_sources(self.residual, self.sources.compress(gone), 1.0, self.optics.unit)
             self._pairs = (np.cumsum(~gone) - 1)[self._pairs[~gone[self._pairs].any(1)]]
-            self.sources = self.sources[~gone]
+            self.sources = self.sources.compress(~gone)
 
     def refine(self) -> None:
         refine(self.signal, self.residual, self.sources, self._pairs, self.optics, self.progress)
@@ -143,7 +145,7 @@ class Search:
 
     def _judge(self, chosen: Mask) -> None:
         self.leftover = self.filter(self.background(), self.scale)
-        judged, sources = self.sources[chosen], self.sources
+        judged, sources = self.sources.compress(chosen), self.sources
         judged["roughness"], misfit = local_roughness(self.leftover, judged, self.optics, fitted=True)
         self._score(judged)
         # Some of a line's light may have gone into the source.
@@ -151,7 +153,7 @@ class Search:
         shared, halo = (values[chosen] for values in crowding(sources, self._pairs))
         judged["score"] *= (1 - shared) / np.hypot(1, halo * judged["score"])
         judged["moved"][np.isfinite(judged["moved"])] = 0
-        sources[chosen] = judged
+        sources.put(np.flatnonzero(chosen), judged)
         self.remove(~(sources["score"] >= self.optics.least_score))
 
     def _score(self, sources: Sources) -> None:

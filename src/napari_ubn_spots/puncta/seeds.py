@@ -2,11 +2,11 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from ..arrays import Array, Floats
 from .contrast import SpotFilter, find_peaks
 from .model import Optics, Signal, Sources, new_sources
+from .refine import tree_of
 
 _WIDEST_PLATEAU = 5.0  # widths; a saturated area of greater radius is background
 _LEAST_TO_SPLIT = 9.0  # in SDs of the background; the shape of a weaker source is mostly noise
@@ -26,9 +26,7 @@ def at_peaks(
     if polarity != "both":
         return seeds
     # The filter draws a ring of the opposite sign round every spot.
-    pairs = KDTree(seeds["position"] / optics.unit).query_pairs(
-        2 + 1.5 * optics.surround, output_type="ndarray"
-    )
+    pairs = tree_of(seeds, optics).query_pairs(2 + 1.5 * optics.surround, output_type="ndarray")
     pairs = np.concatenate([pairs, pairs[:, ::-1]])
     return np.delete(seeds, pairs[heights[pairs[:, 1]] / heights[pairs[:, 0]] < -2, 0])
 

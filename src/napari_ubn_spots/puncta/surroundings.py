@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..parallel import in_ranges, kernel
+from ..kernels import kernel
+from ..parallel import in_ranges
 from .model import Optics, Sources, pixels_of
 
 _RAYS, _SECTOR = 32, 16
@@ -36,20 +37,25 @@ _NEAR, _WIDE = 3.5 * _disc(2), 9 * _disc(6)
 @kernel
 def _look(start: int, stop: int, image: Floats, centres: Floats, offsets: Floats, out: Floats) -> None:
     last_y, last_x = np.float32(image.shape[1] - 1), np.float32(image.shape[2] - 1)
-    half, zero = np.float32(0.5), np.float32(0)
+    half, zero, width = np.float32(0.5), np.float32(0), np.uint32(image.shape[2])
+    places = np.empty(offsets.shape[1], np.uint32)
     for k in range(start, stop):
-        plane, row, column = image[int(centres[k, 0] + half)], centres[k, 1], centres[k, 2]
-        for m in range(np.uint64(offsets.shape[1])):
+        plane, row, column = image[int(centres[k, 0] + half)].reshape(-1), centres[k, 1], centres[k, 2]
+        for m in range(np.uint64(len(places))):  # apart from the reading, this vectorises
             y = last_y - abs(last_y - abs(row + offsets[0, m]))
             x = last_x - abs(last_x - abs(column + offsets[1, m]))
-            out[k, m] = plane[np.uint32(max(y, zero) + half), np.uint32(max(x, zero) + half)]
+            places[m] = np.int32((y if y > zero else zero) + half) * width + np.int32(
+                (x if x > zero else zero) + half
+            )
+        for m in range(np.uint64(len(places))):
+            out[k, m] = plane[places[m]]
 
 
 def _look_around(image: Floats, sources: Sources, offsets: Floats, optics: Optics) -> Floats:
     """`image` round each source (rows) at each offset (columns), mirrored at the borders."""
     out = np.empty((len(sources), len(offsets)), np.float32)
     steps = np.ascontiguousarray((offsets * optics.unit[1:]).T, np.float32)
-    in_ranges(_look, len(sources), out.size, image, sources["position"].astype(np.float32), steps, out)
+    in_ranges(_look, len(sources), 4 * out.size, image, sources["position"].astype(np.float32), steps, out)
     return out
 
 
@@ -80,7 +86,9 @@ def share_of_lines(contrast: Floats, sources: Sources, optics: Optics) -> Floats
     signs = np.sign(sources["amplitude"]).astype(np.float32)
     rings, levels = _look_around(contrast, sources, _RINGS, optics), np.empty(len(sources))
     rings *= signs[:, None]
-    in_ranges(_line_levels, len(sources), rings.size, rings.reshape(-1, len(_RINGS) // _RAYS, _RAYS), levels)
+    in_ranges(
+        _line_levels, len(sources), 4 * rings.size, rings.reshape(-1, len(_RINGS) // _RAYS, _RAYS), levels
+    )
     peaks = np.maximum(contrast[pixels_of(sources)] * signs, optics.roughness)
     # A path's lowest point is well below the line's mean level.
     shares = 1.4 * (levels - _CHANCE_LINE[optics.dims] * optics.roughness) / peaks

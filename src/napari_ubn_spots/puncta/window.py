@@ -7,7 +7,7 @@ on they are regressors: ones, the offsets along x, y (and z), and then those of 
 import numpy as np
 
 from ..arrays import Array, Floats, Mask
-from ..parallel import kernel
+from ..kernels import kernel
 from .model import bell
 
 OBSERVED, USABLE, OTHERS, FITTED, LEFT, LIGHT, DEPTH, WEIGHT, MISFIT, PLANE = np.arange(10)

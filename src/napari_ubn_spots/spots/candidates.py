@@ -1,6 +1,7 @@
 """Candidate spots: a rough mask, and the background beneath it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -8,10 +9,11 @@ from scipy import ndimage
 from ..arrays import Floats, Labels, Mask
 from ..image.filters import blur, in_pixels
 from ..image.pyramid import enlarge, fill_gaps, halve
-from .grid import grow
+from ..parallel import both, pixelwise
+from .areas import best_areas
+from .grid import grow, look_up
 from .runs import Runs
 from .scene import Scene
-from .tree import best_areas
 
 _FILLED_HOLE = 0.35  # a hole is filled if all of it lies above this share of the outline's height
 _HIGHEST_OUTLINE = 0.7  # share of an area's mean height
@@ -29,20 +31,20 @@ class Candidates:
 
 def _background(scene: Scene, excluded: Labels) -> Floats:
     """The fit away from the `excluded` areas, continued beneath them. Pixels near one may be in its halo."""
-    steps = scene.coarse.steps
-    near = grow(excluded, 2, steps)
-    for weight in (
-        np.where(grow(near, 2, steps), (near == 0) * np.float32(0.05), np.float32(1)),
-        excluded == 0,
-    ):
-        if (weight := weight * scene.coarse.present).any():  # a crowded image has no pixel far from a spot
-            break
-    return blur(fill_gaps(scene.fit, weight), in_pixels(1.5, steps))
+    coarse = scene.coarse
+    near = grow(excluded, 2, coarse.steps)
+    weight = coarse.weigh_background(near, grow(near, 2, coarse.steps), 0.05)
+    if not weight.max():  # a crowded image has no pixel far from a spot
+        weight = coarse.weigh_background(excluded, excluded, 0)
+    return blur(fill_gaps(scene.fit, weight), in_pixels(1.5, coarse.steps))
 
 
 def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> tuple[Labels, Floats]:
     """`areas` with the holes that are well above the background filled, and that background."""
-    gaps, count = ndimage.label(areas == 0)
+    background, labelled = both(
+        partial(_background, scene, areas), lambda: ndimage.label(areas == 0), 8 * areas.size
+    )
+    gaps, count = labelled
     enclosed = np.arange(count + 1) > 0
     for axis in np.flatnonzero(np.array(areas.shape) > 1):
         enclosed[gaps.take([0, -1], axis)] = False
@@ -56,8 +58,10 @@ def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> t
         deepest = np.full(count + 1, np.inf, np.float32)
         np.minimum.at(deepest, gaps[in_hole], guide[in_hole])
         filled = enclosed & (deepest - outside > _FILLED_HOLE * (levels[owners] - outside))
-        areas = areas + (owners * filled)[gaps]
-    return areas, _background(scene, areas)
+        if filled.any():
+            areas = pixelwise(np.add, areas, look_up(owners * filled, gaps))
+            background = _background(scene, areas)
+    return areas, background
 
 
 def find_candidates(scene: Scene) -> Candidates:
@@ -69,6 +73,10 @@ def find_candidates(scene: Scene) -> Candidates:
     runs = Runs(areas, len(levels) - 1)
     top, bottom = runs.mean(guide), runs.mean(background)
     levels[1:] = np.minimum(levels, bottom + _HIGHEST_OUTLINE * (top - bottom))[1:]
-    solid = enlarge(grow((areas == 0).astype(np.int32), 1, steps) == 0, factors, shape) & scene.frame.present
-    mask = scene.guide > enlarge(np.take(levels, grow(areas, 1, steps)), factors, shape)
-    return Candidates(mask & scene.frame.present | solid, solid, background)
+    heights = look_up(levels, grow(areas, 1, steps))
+    beside_gap = grow(pixelwise(lambda area: (area == 0).astype(np.int32), areas), 1, steps)
+    heights[beside_gap == 0] = -np.inf
+    heights, present = enlarge(heights, factors, shape), scene.frame.present
+    mask = pixelwise(lambda value, height, there: (value > height) & there, scene.guide, heights, present)
+    solid = pixelwise(lambda height, there: (height == -np.inf) & there, heights, present)
+    return Candidates(mask, solid, background)

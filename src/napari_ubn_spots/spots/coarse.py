@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask, Triple
+from ..arrays import Array, Floats, Labels, Mask, Triple
+from ..image.pyramid import halve
+from ..parallel import pixelwise
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Coarse:
     def of(present: Mask, steps: Triple) -> "Coarse":
         z, y, x = (2 if step < 1.5 else 1 for step in steps)
         coarse_steps = steps[0] * z / 2, steps[1] * y / 2, steps[2] * x / 2
-        return Coarse((z, y, x), coarse_steps, ~any_in_block(~present, (z, y, x)))
+        return Coarse((z, y, x), coarse_steps, _whole_blocks(present, (z, y, x)))
 
     def places(self, centres: list[Floats], further: int = 1) -> tuple[Array, ...]:
         """Where full-resolution `centres` lie on this grid, or on one that is `further` times coarser."""
@@ -28,12 +30,20 @@ class Coarse:
             for centre, factor in zip(centres, self.factors, strict=True)
         )
 
+    def weigh_background(self, spots: Labels, around: Labels, share: float) -> Floats:
+        """How much each pixel says of the background: nothing in `spots`, `share` `around` them, else 1."""
+        weights = np.float32(share), np.float32(1 - share)
+        return pixelwise(
+            lambda spot, near, present: (
+                ((spot == 0) & present) * weights[0] + ((near == 0) & present) * weights[1]
+            ),
+            spots,
+            around,
+            self.present,
+        )
 
-def any_in_block(mask: Mask, factors: tuple[int, ...]) -> Mask:
-    for axis, factor in enumerate(factors):
-        if factor == 2:
-            lines = mask.swapaxes(axis, 0)
-            either = lines[::2].copy(order="K")
-            either[: len(lines) // 2] |= lines[1::2]
-            mask = either.swapaxes(axis, 0)
-    return np.ascontiguousarray(mask)
+
+def _whole_blocks(present: Mask, factors: tuple[int, ...]) -> Mask:
+    if present.all():
+        return np.ones(-(-np.array(present.shape) // factors), bool)
+    return np.asarray(halve(present, factors) == 1)

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from ..arrays import Array, Floats, Labels, Mask, Triple
+from ..arrays import Array, Floats, Labels, Triple
 from ..image.filters import blur, in_pixels, local_maximum
 from ..image.frame import Frame
 from ..image.noise import restore, standardise
 from ..image.pyramid import halve
-from .coarse import Coarse, any_in_block
-from .grid import faces_between, grow
+from ..parallel import pixelwise
+from .coarse import Coarse
+from .grid import grow
 from .outline import Outlines
 from .runs import Runs
 
@@ -41,10 +42,16 @@ class Surroundings:
 def _roughness(values: Floats, known: Floats, steps: Triple) -> Floats:
     """The root of the size of the `known` pixels' departures from a smooth surface, at a spot's scale."""
     wide = in_pixels(4.0, steps)
-    share = np.maximum(blur(known, wide), np.float32(1e-3))
+    share, values = blur(known, wide), pixelwise(np.multiply, values, known)
+
+    def departure(value: Floats, total: Floats, share: Floats, known: Floats) -> Floats:
+        return np.asarray((value - total / share.clip(1e-3, 2)) * known)
+
     for _ in range(2):  # the second round takes out what a slope leaves beside a gap
-        values = values - blur(values * known, wide) / share
-    return np.sqrt(np.abs(blur(values * known, in_pixels(1.0, steps))))
+        pixelwise(departure, values, blur(values, wide), share, known, out=values)
+    return pixelwise(
+        lambda value, known: np.sqrt(np.abs(value)) * known, blur(values, in_pixels(1.0, steps)), known
+    )
 
 
 @lru_cache(32)
@@ -55,12 +62,12 @@ def _roughness_of_noise(steps: Triple) -> float:
     return float(_roughness(noise, np.ones_like(noise), steps).mean())
 
 
-def _background_noise(surroundings: Surroundings, spots: Mask) -> Floats:
-    """On the wide grid, the SD of white noise that would be as rough as the background round `spots` is."""
+def _background_noise(surroundings: Surroundings, spots: Labels) -> Floats:
+    """On the wide grid, the SD of white noise as rough as the background round the coarse `spots`."""
     coarse = surroundings.coarse
-    taken = grow(any_in_block(spots, coarse.factors).astype(np.int32), 2, coarse.steps)
-    known = ((taken == 0) & coarse.present).astype(np.float32)
-    rough = _roughness(surroundings.values, known, coarse.steps) * known
+    taken = grow(spots, 2, coarse.steps)
+    known = pixelwise(lambda near, present: ((near == 0) & present).astype(np.float32), taken, coarse.present)
+    rough = _roughness(surroundings.values, known, coarse.steps)
     reach = in_pixels(_TEXTURE_REACH / 4, coarse.steps)
     total, weight = (blur(halve(halve(array)), reach) for array in (rough, known))
     weight = np.maximum(weight, 1e-3)
@@ -75,7 +82,7 @@ def _unevenness(surroundings: Surroundings) -> Floats:
     """On the wide grid, how much the illumination varies nearby."""
     trend = halve(halve(surroundings.trend))
     reach = tuple(round(pixels) for pixels in in_pixels(5, surroundings.coarse.steps))
-    return local_maximum(trend, reach) + local_maximum(-trend, reach)
+    return local_maximum(trend, reach) + local_maximum(trend, reach, -1)
 
 
 def _company(centres: list[Floats], steps: Triple, weights: Floats, members: Array) -> Floats:
@@ -109,12 +116,14 @@ def spot_probabilities(
 ) -> Floats:
     """For each label, from 0."""
     runs, noise = Runs(labels, outlines.runs.count), frame.independent_sd
-    contrast, centres = np.maximum(runs.mean(outlines.excess), 1e-9), runs.centres()
+    contrast, centres = np.maximum(runs.mean(outlines.excess), 1e-9), runs.centres
     places = surroundings.coarse.places(centres, 4)
     gain = contrast**2 * (runs.sizes - 1) / 2  # one bright pixel, which any outline can find, proves nothing
-    outline = np.bincount(labels.reshape(-1)[faces_between(labels).ravel()], minlength=runs.count + 1)
+    outline = runs.outlines(labels)
     cost = _OUTLINE_COST * outline - _PRIOR_LOG_ODDS
-    rough = _background_noise(surroundings, runs.paint(gain / noise**2 > 1.2 * cost) > 0)[places]
+    rough = _background_noise(surroundings, runs.cover(gain / noise**2 > 1.2 * cost, surroundings.coarse))[
+        places
+    ]
     log_odds = _TEMPER * (gain / np.maximum(rough, noise) ** 2 - cost)
     edgeless = np.clip(np.maximum(10 * (outlines.glow - 0.1), 3 - contrast / noise), 0, 1)
     least = _least_contrast(frame, typical, rough, edgeless)

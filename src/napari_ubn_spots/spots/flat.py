@@ -12,7 +12,8 @@ from ..arrays import Floats, Labels, Mask
 from ..field.intervals import Posterior
 from ..field.sides import side_probability
 from ..image.frame import Frame
-from ..parallel import each_pixel, kernel
+from ..kernels import kernel
+from ..parallel import each_pixel, pixelwise
 from .outline import Outlines
 
 _FIELD_OVERFIT = 0.04  # of the noise variance a pixel: what the field gains by following the noise
@@ -40,17 +41,24 @@ def _overwrite(
             mean[i] = values[i] - sign * excess[i]
             jump[i] = sign * spots[zone, 1]
             sd[i] = max(sd[i], spots[zone, 2])
-            odds[i] = inside[i]
+            odds[i] = inside[i] if jump[i] > 0 else -inside[i]
 
 
-def adopt_flat_spots(frame: Frame, posterior: Posterior, outlines: Outlines, real: Mask, sign: int) -> None:
-    """Overwrite `posterior` in and around each `real` spot that is flat and sharp-edged."""
+def fit_flat_spots(frame: Frame, posterior: Posterior, outlines: Outlines) -> Floats:
+    """A row for each spot: 1 if it is flat and sharp-edged, then its contrast and that contrast's SD."""
     zones, inside = outlines.runs, side_probability(outlines.odds, 1.5)
     pixels, along = np.maximum(zones.sum(inside, inside), 1e-9), zones.sum(inside, outlines.excess)
-    residual = np.subtract(frame.values, posterior.quantile(0.5), out=inside)
+    residual = pixelwise(np.subtract, frame.values, posterior.median(), out=inside)
     flat_error = zones.sum(outlines.excess, outlines.excess) - along**2 / pixels
     allowance = _FIELD_OVERFIT * frame.noise.correlation * zones.sizes
-    chosen = real & (flat_error < zones.sum(residual, residual) + allowance)
-    spots = np.stack([chosen * sign, along / pixels, np.sqrt(2 * frame.noise.correlation / pixels)], 1)
+    is_flat = flat_error < zones.sum(residual, residual) + allowance
+    return np.stack([is_flat, along / pixels, np.sqrt(2 * frame.noise.correlation / pixels)], 1)
+
+
+def adopt_flat_spots(
+    frame: Frame, posterior: Posterior, outlines: Outlines, fits: Floats, real: Mask, sign: int
+) -> None:
+    """Overwrite `posterior` in and around each `real` spot that its row of `fits` calls flat."""
+    spots = np.column_stack([fits[:, 0] * real * sign, fits[:, 1:]])
     given = outlines.zones, frame.values, outlines.excess, outlines.odds
     each_pixel(_overwrite, (*given, posterior.mean, posterior.sd, posterior.jump, posterior.odds), spots)

@@ -4,7 +4,9 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask, Triple
-from ..parallel import each_pixel, in_ranges, inlined, kernel, parallel_map
+from ..buffers import empty
+from ..kernels import inlined, kernel
+from ..parallel import each_pixel, flat_indices, in_ranges, pixelwise
 
 
 def neighbour_offsets(shape: tuple[int, ...]) -> Array:
@@ -41,8 +43,8 @@ def _grow_rows(start: int, stop: int, labels: Labels, in_depth: bool, out: Label
 def grow(labels: Labels, distance: int, steps: Triple) -> Labels:
     """Labels spread into the unlabelled pixels up to `distance` of the finest steps away."""
     for done in range(distance):
-        grown, in_depth = np.empty_like(labels), (done + 1.5) // steps[0] > (done + 0.5) // steps[0]
-        in_ranges(_grow_rows, len(labels) * labels.shape[1], labels.size, labels, bool(in_depth), grown)
+        grown, in_depth = empty(labels.shape, np.int32), (done + 1.5) // steps[0] > (done + 0.5) // steps[0]
+        in_ranges(_grow_rows, len(labels) * labels.shape[1], 2 * labels.size, labels, bool(in_depth), grown)
         labels = grown
     return labels
 
@@ -80,31 +82,29 @@ def _sweep_rows(start: int, stop: int, squares: Floats, step: float, along: floa
 
 def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
     """Each pixel's Euclidean distance from the outside of `mask`, in finest steps, up to `deepest`."""
-    squares, (depth, height, width) = mask * np.float32(deepest**2), mask.shape
-    out = np.empty_like(squares)
+    squares, (depth, height, width) = (
+        pixelwise(lambda inside: inside * np.float32(deepest**2), mask),
+        mask.shape,
+    )
+    out = empty(squares.shape)
     if depth > 1:
         planes = (1, depth, height * width)
-        in_ranges(_sweep_rows, depth, mask.size, squares.reshape(planes), steps[0], 0.0, out.reshape(planes))
+        in_ranges(
+            _sweep_rows, depth, 4 * mask.size, squares.reshape(planes), steps[0], 0.0, out.reshape(planes)
+        )
         squares, out = out, squares
-    in_ranges(_sweep_rows, depth * height, mask.size, squares, steps[1], steps[2], out)
-    return np.sqrt(out, out=out)
+    in_ranges(_sweep_rows, depth * height, 4 * mask.size, squares, steps[1], steps[2], out)
+    return pixelwise(np.sqrt, out, out=out)
 
 
-def faces_between(labels: Labels, nonzero: bool = False) -> Array:
-    """The flat indices of each pair of neighbours whose labels differ, and if asked are both `nonzero`."""
-    flat, strides = labels.reshape(-1), neighbour_offsets(labels.shape)[1::2]
-
-    def along(axis: int) -> Array:
-        differs, stride = np.zeros(flat.size, bool), strides[axis]
-        np.not_equal(flat[stride:], flat[:-stride], out=differs[:-stride])
-        if nonzero:
-            differs[:-stride] &= np.logical_and(flat[stride:], flat[:-stride])
-        differs.reshape(labels.shape).swapaxes(axis, 0)[-1] = False
-        first = np.flatnonzero(differs)
-        return np.stack([first, first + stride], 1)
-
-    axes = [axis for axis in range(3) if labels.shape[axis] > 1] or [0]
-    return np.concatenate(parallel_map(along, axes, labels.size))
+def faces_between(labels: Labels) -> Array:
+    """Two rows: the flat indices of each pair of neighbours with different labels, neither of them 0."""
+    flat, faces = labels.reshape(-1), [np.empty((2, 0), int)]
+    for length, stride in zip(labels.shape, neighbour_offsets(labels.shape)[1::2], strict=True):
+        if length > 1:
+            first = flat_indices(lambda a, b: (a != b) & np.logical_and(a, b), flat[:-stride], flat[stride:])
+            faces.append(first[first // stride % length < length - 1] + [[0], [stride]])
+    return np.concatenate(faces, 1)
 
 
 @kernel
@@ -113,11 +113,14 @@ def _look_up(start: int, stop: int, labels: Labels, out: Labels, table: Labels) 
         out[i] = table[uint64(labels[i])]
 
 
-def look_up(table: Array, labels: Labels) -> Labels:
-    """`table[labels]`, without numpy's copy of the labels as 64-bit indices."""
-    out = np.empty(labels.shape, np.int32)
-    each_pixel(_look_up, (np.ascontiguousarray(labels), out), table.astype(np.int32))
-    return out
+def look_up(table: Array, labels: Array) -> Array:
+    """`table[labels]` as int32 or float32, without numpy's copy of the labels as 64-bit indices."""
+    entries, out = (
+        table.astype(np.float32 if table.dtype.kind == "f" else np.int32, copy=False),
+        empty(labels.shape, np.int32),
+    )
+    each_pixel(_look_up, (np.ascontiguousarray(labels, np.int32), out), entries.view(np.int32))
+    return out.view(entries.dtype)
 
 
 def relabel(labels: Labels, kept: Mask) -> Labels:

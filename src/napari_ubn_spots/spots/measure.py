@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Labels, Mask, Triple
+from ..arrays import Array, Floats, Labels, Mask
 from ..image.filters import relative_spacing
 from ..image.frame import Frame
 from ..image.layout import Layout
 from ..image.noise import noise_sd, rescale
 from ..image.pyramid import fill_gaps, halve, interpolate
+from ..parallel import flat_indices, pixelwise
 from ..settings import Calibration
-from .coarse import Coarse, any_in_block
+from .coarse import Coarse
 from .grid import grow, relabel
 from .rows import rows_by_frame
 from .runs import Runs
@@ -38,17 +39,12 @@ class _Intensity:
 
 
 def _intensity(
-    raw: Array, usable: Mask, runs: Runs, taken: Mask, steps: Triple, origin: float, unit: float
+    raw: Array, runs: Runs, coarse: Coarse, covered: Labels, origin: float, unit: float
 ) -> _Intensity:
-    """The background is that of the nearest usable pixels clear of `taken`, continued beneath each spot."""
+    """The background is that of the nearest `coarse` pixels not `covered`, continued beneath each spot."""
     values = rescale(raw, origin, unit)
-    coarse = Coarse.of(usable, steps)
-    covered = any_in_block(taken, coarse.factors).astype(np.int32)
     # In a crowd, pixels near a spot count for a little, so that the background is never from far away.
-    weight = (
-        np.where(grow(covered, 1, coarse.steps), (covered == 0) * np.float32(0.02), np.float32(1))
-        * coarse.present
-    )
+    weight = coarse.weigh_background(covered, grow(covered, 1, coarse.steps), 0.02)
     mean, binned = runs.mean(values), halve(values, coarse.factors)
     del values
     background = (
@@ -58,11 +54,12 @@ def _intensity(
 
 
 def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
-    touching = np.zeros(count + 1, bool)
+    touching, complete = np.zeros(count + 1, bool), present.all()
     for axis in np.flatnonzero(np.array(labels.shape) > 1):
-        lines, missing = labels.swapaxes(axis, 0), ~present.swapaxes(axis, 0)
+        lines = labels.swapaxes(axis, 0)
         touching[lines[[0, -1]]] = True
-        if missing.any():
+        if not complete:
+            missing = ~present.swapaxes(axis, 0)
             touching[lines[1:][missing[:-1]]] = touching[lines[:-1][missing[1:]]] = True
     return touching
 
@@ -82,9 +79,8 @@ def measure_regions(
     labels = np.ascontiguousarray(labels, np.int32)
     count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
     runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
-    intensity = _intensity(
-        frame.raw, frame.weight > 0, runs, runs.paint(real) > 0.5, frame.steps, noise.level, noise.sd
-    )
+    coarse = Coarse.of(pixelwise(lambda weight: weight > 0, frame.weight), frame.steps)
+    intensity = _intensity(frame.raw, runs, coarse, runs.cover(real > 0.5, coarse), noise.level, noise.sd)
     size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
     size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))
     # The background comes from a band round the outline, of about this many pixels.
@@ -93,9 +89,9 @@ def measure_regions(
     from_noise = np.hypot(spot_sd / np.sqrt(size), background_sd / np.sqrt(band)) * frame.independent_sd
     contrast_sd = np.hypot(from_noise, 0.5 * contrast * size_sd / size)
     saturated = np.zeros(count + 1, bool)
-    if calibration.saturation is not None:
-        saturated[labels[frame.raw >= calibration.saturation]] = True
-    columns = dict(zip("zyx", runs.centres(), strict=True)) | {
+    if (ceiling := calibration.saturation) is not None:
+        saturated[labels.take(flat_indices(lambda value: value >= ceiling, frame.raw))] = True
+    columns = dict(zip("zyx", runs.centres, strict=True)) | {
         "probability": real,
         "size": runs.sizes.astype(int),
         "size_lower": np.maximum(runs.sizes - normal * size_sd, 0),
@@ -128,10 +124,9 @@ def measure_other(
         kept[wanted] = True
         finite = np.isfinite(raw)
         origin = float(raw[np.unravel_index(finite.argmax(), raw.shape)])
-        runs, steps = Runs(relabel(spots, kept), len(rows)), relative_spacing(raw.shape, layout.spacing)
-        found = _intensity(
-            raw, finite, runs, np.asarray(layout.view(candidates, index)) > 0, steps, origin, 1.0
-        )
+        coarse = Coarse.of(finite, relative_spacing(raw.shape, layout.spacing))
+        covered = (halve(np.asarray(layout.view(candidates, index)) > 0, coarse.factors) > 0).astype(np.int32)
+        found = _intensity(raw, Runs(relabel(spots, kept), len(rows)), coarse, covered, origin, 1.0)
         place = np.cumsum(kept)[wanted]
         empty.mean[rows], empty.background[rows] = found.mean[place], found.background[place]
     columns = empty.columns(table["size"].to_numpy(float))

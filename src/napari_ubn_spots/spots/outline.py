@@ -9,7 +9,8 @@ from ..arrays import Floats, Labels, Mask
 from ..field.sides import side_log_odds
 from ..image.noise import restore, standardise
 from ..image.pyramid import interpolate
-from ..parallel import each_pixel, kernel, parallel_map
+from ..kernels import kernel
+from ..parallel import each_pixel, pixelwise
 from .candidates import Candidates
 from .grid import depth_inside, grow
 from .runs import Runs
@@ -77,10 +78,10 @@ def _weigh_pixels(
 
 def _levels(rough: Runs, depth: Floats, excess: Floats, smooth: Floats) -> tuple[Floats, Floats]:
     """The contrast of each spot's core, and the variance of its texture. `depth` is overwritten."""
-    core = np.square(np.minimum(depth, np.float32(_CORE), out=depth), out=depth)
+    core = pixelwise(lambda deep: np.square(deep.clip(0, _CORE)), depth, out=depth)
     total = np.maximum(rough.sum(core), 1e-9)
     contrast, mean = np.maximum(rough.sum(excess, core) / total, 1e-3), rough.sum(smooth, core) / total
-    core *= smooth
+    pixelwise(np.multiply, core, smooth, out=core)
     variance = np.maximum(rough.sum(core, smooth) / total - mean**2, 0)
     return contrast, variance * np.clip(1 - 40 / np.maximum(rough.sizes, 1), 0, 1)  # a tiny spot is all edge
 
@@ -89,19 +90,20 @@ def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
     """Split and outline the candidates. The scene's full-size arrays are used up."""
     frame, steps, excess, smooth = scene.frame, scene.frame.steps, scene.values, scene.guide
     background = interpolate(candidates.background, excess.shape)
-    excess -= background
-    smooth -= background
+    for values in (excess, smooth):
+        pixelwise(np.subtract, values, background, out=values)
     del background
     depth = depth_inside(candidates.mask, steps)
-    labels = split_touching(depth, steps)
-    count = int(labels.max())
+    labels, count = split_touching(depth, steps)
     zones = grow(labels, _ZONE, steps)
-    zones *= frame.present
-    rough, around = parallel_map(lambda image: Runs(image, count), [labels, zones], zones.size)
+    if not frame.present.all():
+        zones *= frame.present
+    rough, around = Runs(labels, count), Runs(zones, count)
     del labels
     contrast, texture = _levels(rough, depth, excess, smooth)
     glow = (around.sum(excess) - rough.sum(excess)) / np.maximum(around.sizes - rough.sizes, 1) / contrast
-    level = (candidates.background + scene.trend)[scene.coarse.places(rough.centres())].astype(float)
+    places = scene.coarse.places(rough.centres)
+    level = (candidates.background[places] + scene.trend[places]).astype(float)
     # A spot's own texture makes its single pixels less telling.
     slope = contrast / (frame.noise.correlation + 2 * texture)
     spots = np.stack([_outline_heights(scene, level, contrast, glow), slope], 1).astype(np.float32)

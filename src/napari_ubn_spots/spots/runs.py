@@ -1,10 +1,14 @@
-"""Sums over the pixels of each label, and painting by label, that skip the background."""
+"""Sums over the pixels of each label, which skip the background."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy import uint64
 
-from ..arrays import Array, Floats, Labels
-from ..parallel import in_ranges, kernel
+from ..arrays import Array, Floats, Labels, Mask
+from ..kernels import kernel
+from ..parallel import each_block, in_ranges
+from .coarse import Coarse
 
 
 @kernel
@@ -18,10 +22,49 @@ def _run_totals(start: int, stop: int, bounds: Array, first: Floats, second: Flo
 
 
 @kernel
-def _paint_runs(start: int, stop: int, bounds: Array, colours: Floats, out: Floats) -> None:
+def _run_faces(start: int, stop: int, bounds: Array, labels: Labels, faces: Floats) -> None:
+    """The number of faces that each run shares with pixels of other labels."""
+    (depth, height, width), flat = labels.shape, labels.reshape(-1)
     for run in range(start, stop):
-        for i in range(uint64(bounds[0, run]), uint64(bounds[1, run])):
-            out[i] = colours[run]
+        first, last, total = bounds[0, run], bounds[1, run] - 1, 0
+        (z, y), own = divmod(first // width, height), flat[first]
+        total += first % width > 0 and flat[first - 1] != own
+        total += last % width < width - 1 and flat[last + 1] != own
+        for within, offset in (
+            (y > 0, -width),
+            (y < height - 1, width),
+            (z > 0, -height * width),
+            (z < depth - 1, height * width),
+        ):
+            if within:
+                for i in range(uint64(first + offset), uint64(last + 1 + offset)):
+                    total += flat[i] != own
+        faces[run] = total
+
+
+@kernel
+def _moments(bounds: Array, labels: Array, shape: tuple[int, ...], out: Floats) -> None:
+    """Add to each label's row its pixels' sums of z, y and x, and their number."""
+    for run in range(len(labels)):
+        row, x = divmod(uint64(bounds[0, run]), uint64(shape[2]))
+        z, y = divmod(row, uint64(shape[1]))
+        sums, length = out[labels[run]], bounds[1, run] - bounds[0, run]
+        sums[0] += length * z
+        sums[1] += length * y
+        sums[2] += length * (x + (length - 1) / 2)
+        sums[3] += length
+
+
+@kernel
+def _cover(
+    start: int, stop: int, bounds: Array, chosen: Mask, shape: tuple[int, ...], factors: Array, out: Labels
+) -> None:
+    for run in range(start, stop):
+        if chosen[run]:
+            row, x = divmod(bounds[0, run], shape[2])
+            z, y = divmod(row, shape[1])
+            for column in range(x // factors[2], (x + bounds[1, run] - bounds[0, run] - 1) // factors[2] + 1):
+                out[z // factors[0], y // factors[1], column] = 1
 
 
 class Runs:
@@ -29,37 +72,53 @@ class Runs:
 
     def __init__(self, labels: Labels, count: int) -> None:
         self.shape, self.count = labels.shape, count
-        flat = labels.reshape(-1)
-        changes = np.ones(flat.size + 1, bool)
-        np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
-        changes[:: labels.shape[2]] = True
-        cuts = np.flatnonzero(changes)
-        inside = np.flatnonzero(flat[cuts[:-1]] > 0)
-        self.bounds = np.stack([cuts[inside], cuts[inside + 1]])
-        self.labels = flat[self.bounds[0]].astype(np.intp)
-        self.lengths = self.bounds[1] - self.bounds[0]
-        self.sizes = self.per_label(self.lengths)
+        flat, width = labels.reshape(-1), labels.shape[2]
 
-    def per_label(self, of_runs: Array) -> Floats:
-        return np.asarray(np.bincount(self.labels, of_runs, self.count + 1), float)
+        def find(block: slice) -> tuple[Array, Array]:
+            part = flat[block]
+            changes = np.empty(len(part) + 1, bool)
+            np.not_equal(part[1:], part[:-1], out=changes[1:-1])
+            changes[0] = changes[-block.start % width :: width] = changes[-1] = True
+            cuts = np.flatnonzero(changes)
+            owners = part[cuts[:-1]]
+            inside = np.flatnonzero(owners > 0)
+            return np.stack([cuts[inside], cuts[inside + 1]]) + block.start, owners[inside]
+
+        bounds, owners = zip(*each_block(find, flat.size), strict=True)
+        self.bounds, self.labels = np.concatenate(bounds, 1), np.concatenate(owners, dtype=np.intp)
+        moments = np.zeros((count + 1, 4))
+        _moments(self.bounds, self.labels, self.shape, moments)
+        self.sizes = moments[:, 3]
+        self.centres: list[Floats] = list(moments[:, :3].T / np.maximum(self.sizes, 1))
 
     def sum(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Each label's sum of float32 `values`, or of their products with `weights`."""
-        totals = np.empty(len(self.labels))
         second = np.empty(0, np.float32) if weights is None else weights.reshape(-1)
-        in_ranges(_run_totals, len(totals), 8 * len(totals), self.bounds, values.reshape(-1), second, totals)
-        return self.per_label(totals)
+        return self._per_label(_run_totals, values.reshape(-1), second)
+
+    def outlines(self, labels: Labels) -> Floats:
+        """How many faces each label shares with others, in the `labels` that these are the runs of."""
+        return self._per_label(_run_faces, labels)
+
+    def _per_label(self, measure: Callable[..., None], *images: Array) -> Floats:
+        totals = np.empty(len(self.labels))
+        in_ranges(measure, len(totals), 24 * len(totals), self.bounds, *images, totals)
+        return np.asarray(np.bincount(self.labels, totals, self.count + 1), float)
 
     def mean(self, values: Floats) -> Floats:
         return self.sum(values) / np.maximum(self.sizes, 1)
 
-    def paint(self, of_labels: Array, background: float = 0.0) -> Floats:
-        """A float32 image with each label's value in its pixels."""
-        out, colours = np.full(self.shape, background, np.float32), of_labels.astype(np.float32)[self.labels]
-        in_ranges(_paint_runs, len(colours), 8 * len(colours), self.bounds, colours, out.reshape(-1))
+    def cover(self, chosen: Mask, coarse: Coarse) -> Labels:
+        """On the coarse grid, 1 where a block holds a pixel of a `chosen` label."""
+        out, count = np.zeros(coarse.present.shape, np.int32), len(self.labels)
+        in_ranges(
+            _cover,
+            count,
+            24 * count,
+            self.bounds,
+            chosen[self.labels],
+            self.shape,
+            np.array(coarse.factors),
+            out,
+        )
         return out
-
-    def centres(self) -> list[Floats]:
-        z, y, x = np.unravel_index(self.bounds[0], self.shape)
-        middles = z, y, x + (self.lengths - 1) / 2
-        return [self.per_label(middle * self.lengths) / np.maximum(self.sizes, 1) for middle in middles]

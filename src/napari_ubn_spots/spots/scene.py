@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask, Triple
 from ..image.filters import blur, in_pixels, local_maximum, same_noise_as
 from ..image.frame import Frame
 from ..image.pyramid import enlarge, halve, interpolate
-from ..parallel import each_pixel, kernel
+from ..kernels import kernel
+from ..parallel import both, each_pixel, pixelwise
 from .coarse import Coarse
 from .opposite import opposite_objects
 from .overview import Overview
@@ -46,8 +47,22 @@ def _add_detail(start: int, stop: int, guide: Floats, fine: Floats, broad: Float
         guide[i] += detail - detail * float32(variance) / (detail * detail + float32(variance))
 
 
-def _local_minimum(fit: Floats) -> Floats:
-    return enlarge(-local_maximum(-fit[:, ::4, ::4], (0, 4, 4)), (1, 4, 4), fit.shape)
+def _guide(values: Floats, median: Floats, variance: float, steps: Triple) -> Floats:
+    """`Scene.guide`, in the place of `median`."""
+    wide = same_noise_as(_BROAD, steps)
+    fine, broad = blur(median, in_pixels(_FINE, steps)), blur(median, wide)
+    each_pixel(_add_detail, (blur(values, wide, out=median), fine, broad), 1.2 * variance)
+    return median
+
+
+def _levels(
+    fit: Floats, coarse: Coarse, noise: float, sign: int, overview: Overview
+) -> tuple[Floats, Floats, Mask]:
+    """The usual level and the floor, both with the trend, and the objects of the other polarity."""
+    usual, opposite = opposite_objects(fit, coarse, noise, overview.background(sign))
+    # Inside a large spot the local minimum is no floor. Noise has lowered the frame's percentile a little.
+    floor = np.minimum(-local_maximum(fit[:, ::4, ::4], (0, 4, 4), -1), overview.lowest(sign) + 0.25 * noise)
+    return usual, enlarge(floor + _LOWEST_OUTLINE * noise, (1, 4, 4), fit.shape), opposite
 
 
 def build_scene(frame: Frame, median: Floats, variance: float, sign: int, overview: Overview) -> Scene:
@@ -55,30 +70,24 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int, overvi
 
     The field alone is no guide: it flattens a faint object whose outline costs more than it explains.
     """
-    coarse = Coarse.of(frame.present, frame.steps)
+    coarse, noise = Coarse.of(frame.present, frame.steps), frame.independent_sd
     fit = halve(median, coarse.factors)
-    smooth = blur(fit, in_pixels(0.7, coarse.steps))
-    trend = illumination(smooth, coarse.present, coarse.steps, frame.independent_sd)
-    spare = interpolate(trend, median.shape)
-    values = spare - frame.values if sign < 0 else frame.values - spare
-    np.subtract(*((spare, median) if sign < 0 else (median, spare)), out=median)
-    broad = same_noise_as(_BROAD, frame.steps)
-    guide, fine = blur(values, broad), blur(median, in_pixels(_FINE, frame.steps))
-    each_pixel(_add_detail, (guide, fine, blur(median, broad, out=spare)), 1.2 * variance)
-    del spare, fine
-    level, opposite = opposite_objects(sign * fit, coarse, frame.independent_sd, overview.background(sign))
-    # Inside a large spot the local minimum is no floor. Noise has lowered the frame's percentile a little.
-    floor = np.minimum(_local_minimum(sign * fit), overview.lowest(sign) + 0.25 * frame.independent_sd)
-    floor += _LOWEST_OUTLINE * frame.independent_sd
-    level -= sign * trend
-    if opposite.any():
-        np.maximum(
-            guide,
-            interpolate(level, guide.shape),
-            out=guide,
-            where=enlarge(opposite, coarse.factors, guide.shape),
-        )
-        coarse = replace(coarse, present=coarse.present & ~opposite)
-    return Scene(
-        frame, sign, coarse, sign * trend, sign * (fit - trend), level, floor - sign * trend, values, guide
+    trend, levels = both(
+        lambda: illumination(blur(fit, in_pixels(0.7, coarse.steps)), coarse.present, coarse.steps, noise),
+        lambda: _levels(sign * fit, coarse, noise, sign, overview),
+        16 * fit.size,
     )
+    usual, floor, opposite = levels
+    values = interpolate(trend, median.shape)
+    flatten = np.subtract if sign > 0 else lambda values, trend: trend - values
+    pixelwise(flatten, median, values, out=median)
+    pixelwise(flatten, frame.values, values, out=values)
+    guide = _guide(values, median, variance, frame.steps)
+    fit, trend = pixelwise(flatten, fit, trend, out=fit), sign * trend
+    for level in (usual, floor):
+        pixelwise(np.subtract, level, trend, out=level)
+    if opposite.any():
+        there = enlarge(opposite, coarse.factors, guide.shape) > 0
+        np.maximum(guide, interpolate(usual, guide.shape), out=guide, where=there)
+        coarse = replace(coarse, present=coarse.present & ~opposite)
+    return Scene(frame, sign, coarse, trend, fit, usual, floor, values, guide)

@@ -1,6 +1,7 @@
 """From the field's posterior to labelled spots and their probabilities."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from ..field.intervals import Posterior
 from ..field.sides import side_probability
 from ..image.frame import Frame
 from ..image.pyramid import halve
+from ..parallel import both, pixelwise
 from ..progress import Progress
 from .candidates import find_candidates
 from .evidence import Surroundings, spot_probabilities
-from .flat import adopt_flat_spots
-from .grid import relabel
+from .flat import adopt_flat_spots, fit_flat_spots
+from .grid import look_up, relabel
 from .outline import draw_outlines
 from .overview import Overview
 from .runs import Runs
@@ -34,30 +36,39 @@ class Spots:
 
 
 def _segment(
-    frame: Frame, posterior: Posterior, sign: int, both: bool, overview: Overview, progress: Progress
+    frame: Frame, posterior: Posterior, sign: int, two_signs: bool, overview: Overview, progress: Progress
 ) -> Spots:
     progress.step(0, "Finding the spots")
-    scene = build_scene(frame, posterior.quantile(0.5), posterior.least_variance, sign, overview)
+    scene = build_scene(frame, posterior.median(), posterior.least_variance, sign, overview)
     candidates = find_candidates(scene)
     surroundings = Surroundings(scene.coarse, halve(scene.values, scene.coarse.factors), scene.trend)
-    sunk = scene.usual - candidates.background
+    usual, background = scene.usual, candidates.background
     progress.step(0.4, "Outlining the spots")
     outlines = draw_outlines(scene, candidates)
     del scene, candidates
     progress.step(0.8, "Weighing the spots")
-    labels = outlines.zones * (outlines.odds > 0)
-    probability = spot_probabilities(frame, surroundings, outlines, labels, overview.contrast)
-    if both:  # the gaps between spots of one polarity stand out from them, but not from most of the image
+    labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
+    probability, flat = both(
+        partial(spot_probabilities, frame, surroundings, outlines, labels, overview.contrast),
+        partial(fit_flat_spots, frame, posterior, outlines),
+        8 * labels.size,
+    )
+    if (
+        two_signs
+    ):  # the gaps between spots of one polarity stand out from them, but not from most of the image
         runs = Runs(labels, outlines.runs.count)
-        probability *= sunk[surroundings.coarse.places(runs.centres())] < 0.5 * runs.mean(outlines.excess)
-    adopt_flat_spots(frame, posterior, outlines, probability > 0.5, sign)
+        probability *= (usual - background)[surroundings.coarse.places(runs.centres)] < 0.5 * runs.mean(
+            outlines.excess
+        )
+    adopt_flat_spots(frame, posterior, outlines, flat, probability > 0.5, sign)
     kept, zones = probability >= _LEAST_PROBABILITY, outlines.runs
     inside, glow = side_probability(outlines.odds), np.maximum(outlines.glow, 0)
+    chances = look_up(probability * kept, outlines.zones)
     del outlines
     # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
     size = zones.sum(inside)
     size_variance = 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
-    inside *= zones.paint(probability * kept)
+    pixelwise(np.multiply, inside, chances, out=inside)
     return Spots(relabel(labels, kept), probability[kept], size_variance[kept], inside)
 
 

@@ -5,23 +5,72 @@ outline, and the non-overlapping areas with the greatest total score are chosen.
 threshold and no size, and an area's score depends on nothing outside its outline.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
+from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask
-from ..field.sweeps import link_flags
-from ..parallel import inlined, kernel
+from ..kernels import inlined, kernel
 from .coarse import Coarse
-from .grid import find_root, neighbour_offsets
+from .grid import find_root
 
 _NOISE_SLOPE = 0.085  # noise SDs a coarse pixel: the steepness of the guide's contours through pure noise
 _WIDEST_EDGE = 6.0  # coarse pixels; an area that rises more gently than this is uneven light
 _CLOUD = 1.5  # how much steeper than its inside the outline of a large area must be
 _LARGE = 14.0  # coarse pixels across
 _AREA, _MASS, _OUTLINE, _FALL, _INNER_LINKS, _INNER_FALL, _BORDER, _BEST = range(8)
+_UNSEEN, PUT_OFF = -1, -2
+PIXEL = 2**32 - 1
+"""The part of a key from `brightest_first` that is the pixel's flat index."""
+
+
+class Tree(NamedTuple):
+    """The first four have an entry for each pixel, and the others a slot for each peak."""
+
+    roots: Labels
+    """A pixel on the way to the root of its area, or `_UNSEEN` or `PUT_OFF`."""
+    slots: Labels
+    """For a root, its area's slot."""
+    parents: Labels
+    """The next pixel to join the area."""
+    wins: Mask
+    """Whether the area that this pixel completes outscores all the areas inside it."""
+    sums: Floats
+    newest: Labels
+    waiting: Mask
+    """Whether the area's next pixel has been put off."""
+
+
+def new_tree(pixels: int, peaks: int) -> Tree:
+    return Tree(
+        roots=np.full(pixels, _UNSEEN, np.int32),
+        slots=np.empty(pixels, np.int32),
+        parents=np.empty(pixels, np.int32),
+        wins=np.zeros(pixels, bool),
+        sums=np.empty((peaks, _BEST + 1)),
+        newest=np.empty(peaks, np.int32),
+        waiting=np.empty(peaks, bool),
+    )
+
+
+def tree_limits(heights: Floats, border: float, coarse: Coarse, noise: float) -> Floats:
+    """What the scores need to know of the whole image. `heights` are a sample of the pixels to add."""
+    large = math.prod(max(_LARGE / step, 1) for step in coarse.steps)
+    lowest = np.sort(heights)[len(heights) // 100] if len(heights) else 0.0
+    return np.array([noise, large, border / 2, 0.4 * np.count_nonzero(coarse.present), lowest])
+
+
+def brightest_first(values: Floats, pixels: Array) -> Array:
+    """Sorted keys for `pixels`. Sorting keys is several times quicker than an argsort, and settles ties."""
+    bits = (0 - values[pixels]).view(np.int32)  # unlike a minus sign, this makes no second kind of zero
+    bits ^= bits >> 31 & 0x7FFFFFFF  # now in the order of the floats
+    return np.sort(bits.astype(np.int64) << 32 | pixels)
 
 
 @inlined
-def _score(sums: Floats, slot: int, level: float, noise: float, large: float) -> float:
+def _score(sums: Floats, slot: uint64, level: float, noise: float, large: float) -> float:
     """Area times the outline's steepness beyond that of noise or texture, to the power 1.5.
 
     With that power a nucleus outscores both its nucleoli and its faint cytoplasm.
@@ -37,7 +86,7 @@ def _score(sums: Floats, slot: int, level: float, noise: float, large: float) ->
 
 
 @inlined
-def _is_background(sums: Floats, slot: int, lowest: float, most_border: float, most_area: float) -> bool:
+def _is_background(sums: Floats, slot: uint64, lowest: float, most_border: float, most_area: float) -> bool:
     """Whether an area runs along most of the border, or fills the image without a clear step, as under
     a vignette."""
     steepness = (sums[slot, _FALL] / max(sums[slot, _OUTLINE], 0.1)) ** 2
@@ -46,98 +95,88 @@ def _is_background(sums: Floats, slot: int, lowest: float, most_border: float, m
 
 
 @kernel
-def _grow_tree(
-    values: Floats,
+def add_pixels(
+    tree: Tree,
     order: Array,
+    slot: int,
+    inner: Array,
+    values: Floats,
     flags: Array,
     offsets: Array,
     faces: Floats,
     limits: Floats,
-) -> tuple[Labels, Mask]:
-    """Add pixels brightest first. Returns, for each rank in that order, the next rank to join its area,
-    and whether that area outscores all the areas inside it."""
-    noise, large, most_border, most_area = limits[0], limits[1], limits[2], limits[3]
-    lowest = values[order[len(order) - 1 - len(order) // 100]] if len(order) else 0.0
-    roots, parents = np.full(len(values), -1, np.int32), np.empty(len(order), np.int32)
-    slots, wins, used = np.empty(len(values), np.int32), np.zeros(len(order), np.bool_), 0
-    peaks = min(len(order), len(values) // 2 + 1)
-    sums, newest = np.empty((peaks, _BEST + 1)), np.empty(peaks, np.int32)
-    for rank in range(len(order)):
-        pixel = order[rank]
-        root, outline, fall, border, inner_links, inner_fall = -1, 0.0, 0.0, 0.0, 0.0, 0.0
+) -> None:
+    """Add the pixels of `order`, brightest first, with new peaks in the slots from `slot` on.
+
+    Unless `inner` is empty, pixels outside that range are put off, and so are all that would join them.
+    """
+    roots, slots, parents, wins, sums, newest, waiting = tree
+    noise, large, most_border, most_area, lowest = limits[0], limits[1], limits[2], limits[3], limits[4]
+    beside = np.empty(6, np.int32)
+    for key in order:
+        pixel, count = np.int64(key & PIXEL), 0
+        links, waits = flags[uint64(pixel)], len(inner) > 0 and not inner[0] <= pixel < inner[1]
         for side in range(6):
-            if not flags[pixel] >> side & 1:
+            if links >> side & 1:
+                other = roots[uint64(pixel + offsets[side])]
+                beside[uint64(count)], count, waits = other, count + (other >= 0), waits | (other == PUT_OFF)
+        for k in range(uint64(count)):
+            beside[k] = find_root(roots, beside[k])
+        if len(inner):
+            for k in range(uint64(count)):
+                waits |= waiting[uint64(slots[uint64(beside[k])])]
+            if waits:
+                roots[pixel] = PUT_OFF
+                for k in range(uint64(count)):
+                    waiting[uint64(slots[uint64(beside[k])])] = True
+                continue
+        outline, fall, border, inner_links, inner_fall = 0.0, 0.0, 0.0, 0.0, 0.0
+        for side in range(6):
+            if links >> side & 1:
+                other = uint64(pixel + offsets[side])
+                # Square roots keep a short steep stretch from speaking for the whole outline.
+                drop, within = (
+                    np.sqrt(abs(values[uint64(pixel)] - values[other])),
+                    faces[side] * (roots[other] >= 0),
+                )
+                outline, fall = outline + faces[side], fall + faces[side] * drop
+                inner_links, inner_fall = inner_links + within, inner_fall + within * drop
+            else:
                 border += faces[side]
-                continue
-            other = pixel + offsets[side]
-            # Square roots keep a short steep stretch from speaking for the whole outline.
-            drop = faces[side] * np.sqrt(abs(values[pixel] - values[other]))
-            if roots[other] < 0:
-                outline, fall = outline + faces[side], fall + drop
-                continue
-            inner_links, inner_fall = inner_links + faces[side], inner_fall + drop
-            joined = find_root(roots, other)
-            if root < 0:
-                root, parents[newest[slots[joined]]] = joined, rank
-            elif joined != root:
-                parents[newest[slots[joined]]] = rank
-                if slots[joined] < slots[root]:  # the older area stays the root: it is mostly the larger
+        if count == 0:
+            beside[0], slots[pixel], newest[slot], waiting[slot] = pixel, slot, pixel, False
+            for column in range(_BEST + 1):
+                sums[slot, column] = 0
+            slot += 1
+        root = beside[0]
+        for k in range(1, count):
+            joined = beside[k]
+            if joined != root and roots[joined] == joined:
+                if sums[slots[joined], _AREA] > sums[slots[root], _AREA]:
                     root, joined = joined, root
-                roots[joined] = root
+                roots[joined], parents[newest[slots[joined]]] = root, pixel
                 for column in range(_BEST + 1):
                     sums[slots[root], column] += sums[slots[joined], column]
-        if root < 0:
-            root, slots[pixel], used = pixel, used, used + 1
-            for column in range(_BEST + 1):
-                sums[used - 1, column] = 0
-        slot = slots[root]
-        roots[pixel], parents[rank], newest[slot] = root, rank, rank
-        sums[slot, _AREA] += 1
-        sums[slot, _MASS] += values[pixel]
-        sums[slot, _OUTLINE] += outline - inner_links
-        sums[slot, _FALL] += fall - inner_fall
-        sums[slot, _INNER_LINKS] += inner_links
-        sums[slot, _INNER_FALL] += inner_fall
-        sums[slot, _BORDER] += border
-        score = _score(sums, slot, values[pixel], noise, large)
-        if score > sums[slot, _BEST] and not _is_background(sums, slot, lowest, most_border, most_area):
-            wins[rank], sums[slot, _BEST] = True, score
-    return parents, wins
+        own = uint64(slots[root])
+        parents[newest[own]] = parents[pixel] = newest[own] = pixel
+        roots[pixel] = root
+        sums[own, _AREA] += 1
+        sums[own, _MASS] += values[pixel]
+        sums[own, _OUTLINE] += outline - 2 * inner_links
+        sums[own, _FALL] += fall - 2 * inner_fall
+        sums[own, _INNER_LINKS] += inner_links
+        sums[own, _INNER_FALL] += inner_fall
+        sums[own, _BORDER] += border
+        score = _score(sums, own, values[pixel], noise, large)
+        if score > sums[own, _BEST] and not _is_background(sums, own, lowest, most_border, most_area):
+            wins[pixel], sums[own, _BEST] = True, score
 
 
 @kernel
-def _label_winners(order: Array, parents: Labels, wins: Mask, pixels: int) -> tuple[Labels, Labels]:
-    """Label the outermost winning areas. Also returns the rank of each one's last pixel."""
-    by_rank, by_pixel = np.zeros(len(order), np.int32), np.zeros(pixels, np.int32)
-    ranks, count = np.empty(len(order), np.int32), 0
-    for rank in range(len(order) - 1, -1, -1):
-        by_rank[rank] = by_rank[parents[rank]]
-        if wins[rank] and not by_rank[rank]:
-            ranks[count], by_rank[rank], count = rank, count + 1, count + 1
-        if by_rank[rank]:
-            by_pixel[order[rank]] = by_rank[rank]
-    return by_pixel, ranks[:count]
-
-
-def _links(present: Mask) -> Array:
-    """`link_flags`, where the edge of missing data is a border too."""
-    flags = link_flags(present.shape)
-    for axis in range(0 if present.all() else 3):
-        lines, absent = flags.swapaxes(axis, 0), (~present).swapaxes(axis, 0).view(np.uint8)
-        lines[1:] -= absent[:-1] << 2 * axis
-        lines[:-1] -= absent[1:] << 2 * axis + 1
-    return flags
-
-
-def best_areas(guide: Floats, floor: Floats, coarse: Coarse, noise: float) -> tuple[Labels, Floats]:
-    """The chosen areas of `guide` above `floor`, and the level of each label's outline."""
-    flat, flags, faces = guide.reshape(-1), _links(coarse.present), np.repeat(1 / np.array(coarse.steps), 2)
-    order = np.flatnonzero((guide > floor) & coarse.present)
-    order = order[np.argsort(-flat[order])]
-    unlinked = ~flags * coarse.present
-    border = sum(face * np.count_nonzero(unlinked & 1 << side) for side, face in enumerate(faces) if face)
-    large = np.prod([max(_LARGE / step, 1) for step in coarse.steps])
-    limits = np.array([noise, large, border / 2, 0.4 * np.count_nonzero(coarse.present)])
-    tree = _grow_tree(flat, order, flags.reshape(-1), neighbour_offsets(guide.shape), faces, limits)
-    areas, ranks = _label_winners(order, *tree, flat.size)
-    return areas.reshape(guide.shape), np.append(np.float32(np.inf), flat[order[ranks]])
+def find_winners(order: Array, parents: Labels, wins: Mask, owners: Labels) -> None:
+    """Set `owners` to 1 more than the last pixel of the outermost winning area, and clear the other wins."""
+    for key in order[::-1]:
+        pixel = key & PIXEL
+        outer = owners[parents[pixel]]
+        wins[pixel] &= outer == 0
+        owners[pixel] = pixel + 1 if wins[pixel] else outer
