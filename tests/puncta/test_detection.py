@@ -102,6 +102,13 @@ def test_a_blank_has_no_spots(name):
     assert {"y", "x_lower", "amplitude_upper", "net_intensity", "background", "saturated"} <= set(table)
 
 
+@pytest.mark.parametrize(("shape", "photons"), [((384, 384), 0.2), ((24, 128, 128), 0.15)])
+def test_single_photons_that_resampling_has_spread_are_not_spots(rng, shape, photons):
+    pulses = 70 * rng.gamma(3 * rng.poisson(photons, shape))
+    image = ndimage.gaussian_filter(pulses, 0.7) + rng.normal(20, 1, shape)
+    assert len(find(image).table) <= 3
+
+
 @pytest.mark.parametrize("contrast", [20, 150, 1000])
 @pytest.mark.parametrize("structure", [made.cells, made.outlines])
 def test_edges_and_outlines_make_no_rows_of_spots(rng, structure, contrast):

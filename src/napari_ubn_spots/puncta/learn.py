@@ -181,6 +181,6 @@ def _refine_optics(search: Search, width: Triple | None, aspect: float) -> tuple
     pixels = max(int(np.count_nonzero(signal.usable)), 1) * (2 if search.polarity == "both" else 1)
     # A photon that is spread over some pixels is a speck. Where there are few, they are a grain of their own.
     specks = signal.correlation > 1 and signal.gain**2 * signal.correlation > 1 / _FEW_PHOTONS
-    texture = max(texture / np.sqrt(signal.correlation), 1)
+    texture = max(texture / np.sqrt(signal.correlation), TEXTURED if specks else 1)
     mixture = fit_mixture(scores, pixels, optics, texture)
     return raise_floor(replace(optics, width=width or found, spread=spread), mixture)
