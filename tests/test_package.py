@@ -1,5 +1,7 @@
 """The package as users install it, away from the checkout."""
 
+import ast
+import graphlib
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src" / "napari_ubn_spots"
 HEAVY = {"cmdstanpy", "dask", "matplotlib", "napari", "numba", "numpy", "pandas", "qtpy", "scipy", "skimage"}
 MAIN_JOB = """
 import numpy as np
@@ -75,3 +78,22 @@ def test_the_manifest_is_valid_and_its_commands_import(installed):
 )
 def test_nothing_heavy_is_imported(installed, code):
     assert not HEAVY & set(python(installed, "-c", f"{code}; import sys; print(*sys.modules)").split())
+
+
+def imports(path):
+    """The top-level parts of the package, and the other packages, that a source file imports."""
+    folders = path.relative_to(PACKAGE).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level in (0, len(folders) + 1):
+            yield "." * (node.level > 0) + (node.module or node.names[0].name).split(".")[0]
+
+
+def test_imports_run_one_way_and_only_widgets_know_napari():
+    needs = {}
+    for path in PACKAGE.rglob("*.py"):
+        part = "." + path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        needs.setdefault(part, set()).update(set(imports(path)) - {part})
+    graphlib.TopologicalSorter(needs).prepare()  # raises on a cycle
+    assert [part for part in needs if needs[part] & {"napari", "magicgui", "qtpy", "superqt"}] == [".widgets"]

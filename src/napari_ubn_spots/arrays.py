@@ -1,4 +1,4 @@
-"""Names for the array types that the stages exchange."""
+"""Names for the types that the stages exchange."""
 
 from typing import Any
 
@@ -11,3 +11,5 @@ Labels = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 Triple = tuple[float, float, float]
 """One number each for z, y and x."""
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]

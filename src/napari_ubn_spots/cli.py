@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from . import commands
+from .errors import EXPECTED
 from .progress import Cancelled
 
 
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         return int(arguments.run(arguments))
-    except (ValueError, OSError, RuntimeError, MemoryError) as error:
+    except EXPECTED as error:
         print(f"ubn-spots: {error}", file=sys.stderr)
         return 1
     except (KeyboardInterrupt, Cancelled):

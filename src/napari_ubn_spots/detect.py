@@ -1,48 +1,24 @@
-"""The pipeline: array -> frames -> field -> spots -> result."""
+"""`detect_spots`: from an array to a result, in memory if there is room."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
 
-from .arrays import Triple
 from .assemble import Assembly
-from .batch.lazy import Frames, as_array, frames_of, is_lazy, load
-from .batch.memory import needs_chunks
-from .buffers import reusing_memory
-from .image.frame import Frame, Pixels, prepare_frame
-from .image.layout import FrameIndex, Layout, read_layout
-from .parallel import frame_fit, parallel_map
+from .image.layout import FrameIndex, read_layout
+from .image.lazy import is_lazy, load
+from .memory import needs_chunks
+from .parallel import parallel_map
+from .pipeline import calibrate, detect_frame, frame_reader
 from .progress import Progress
-from .result import FrameResult, SpotResult
-from .settings import Calibration, Settings
+from .result import SpotResult
+from .settings import Settings
 
-FrameReader = Callable[[FrameIndex], Pixels]
-
+_SMALLEST_SHARED = 128**2
 _compiled: set[str] = set()
-
-
-class Kind(Protocol):
-    """What the modules `regions` and `puncta` each provide."""
-
-    def calibrate(
-        self, frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
-    ) -> list[Calibration]:
-        """A calibration for each frame of one channel. All but the noise is shared among them."""
-
-    def find(
-        self, frame: Frame, calibration: Calibration, settings: Settings, progress: Progress
-    ) -> FrameResult:
-        """The posterior and the candidate spots of one frame, or of a crop of it."""
-
-
-def _kind(settings: Settings) -> Kind:
-    return cast(Kind, import_module(f".{settings.kind}", __package__))
 
 
 def detect_spots(
@@ -77,7 +53,7 @@ def detect_spots(
     layout = read_layout(np.shape(image), settings)
     image = image if is_lazy(image) else np.asarray(image)
     if output is not None or chunks is not None or needs_chunks(image, layout, memory):
-        from .batch.chunked import detect_in_chunks
+        from .chunks.fit import detect_in_chunks
 
         return detect_in_chunks(
             image, layout, settings, progress, mask=mask, output=output, chunks=chunks, memory=memory
@@ -95,49 +71,9 @@ def detect_spots(
         done = assembly.add(index, found)
         fitting.step(done / len(calibrations), f"Fitted {done} of {len(calibrations)} frames")
 
-    parallel_map(fit, calibrations)
+    # Small frames spend their time in Python, where threads only get in each other's way.
+    parallel_map(fit, calibrations, math.inf if math.prod(layout.frame_shape) >= _SMALLEST_SHARED else 0)
     return replace(assembly.result(), image=image, mask=mask)
-
-
-def frame_reader(image: Any, layout: Layout, mask: Any = None) -> FrameReader:
-    """A function that gives each frame of `image`. Frames of a lazy array are read only where sliced."""
-    array = image if is_lazy(image) else np.asarray(image)
-    if array.dtype.kind not in "biuf":
-        kind = {"c": "complex", "U": "text", "S": "text"}.get(array.dtype.kind, "not numbers")
-        raise ValueError(f"the image must hold real numbers, but its values are {kind} ({array.dtype})")
-    masks = None
-    if mask is not None:
-        used = layout.fit_to_result(as_array(mask) != 0, "mask")
-        masks = frames_of(used, Layout(layout.result_axes, layout.result_shape))
-    return partial(_pixels, frames_of(array, layout), masks, layout.spacing)
-
-
-def _pixels(frames: Frames, masks: Frames | None, spacing: Triple, index: FrameIndex) -> Pixels:
-    return Pixels(frames(index), spacing, masks(index) if masks else None)
-
-
-def calibrate(
-    pixels: FrameReader, layout: Layout, settings: Settings, progress: Progress
-) -> dict[FrameIndex, Calibration]:
-    """The noise of each frame, and the smoothing and edge cost that the frames of each channel share."""
-    width = layout.to_zyx(settings.spot_width, "spot_width", absent=0.0) if settings.spot_width else None
-    channels = sorted({index.c for index in layout.frames})
-    calibrations: dict[FrameIndex, Calibration] = {}
-    for done, channel in enumerate(channels):
-        part = progress.part(done / len(channels), (done + 1) / len(channels))
-        part.step(0, "Measuring the noise")
-        indices = [index for index in layout.frames if index.c == channel]
-        chosen = _kind(settings).calibrate([pixels(index) for index in indices], settings, width, part)
-        calibrations.update(zip(indices, chosen, strict=True))
-    return dict(sorted(calibrations.items()))
-
-
-def detect_frame(
-    pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
-) -> FrameResult:
-    """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
-    with frame_fit(progress), reusing_memory(math.prod(pixels.raw.shape)):
-        return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)
 
 
 def warm_up(progress: Progress) -> None:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 Positive = Annotated[float, Field(gt=0)]
 Engine = Literal["builtin", "stan"]
+LIMITS = ("min_probability", "min_size", "max_size")
+"""The settings that never refit."""
 
 
 class Record(BaseModel):
@@ -141,6 +143,11 @@ class Settings(Record):
         if self.min_size and self.max_size and self.min_size > self.max_size:
             raise ValueError(f"min_size={self.min_size} is above max_size={self.max_size}")
         return self
+
+
+def fit_settings(settings: Settings) -> Settings:
+    """`settings` with the defaults for those that never refit, to compare what two fits depend on."""
+    return settings.replace(**{name: Settings.model_fields[name].default for name in LIMITS})
 
 
 class Calibration(Record):

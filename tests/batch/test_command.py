@@ -18,8 +18,9 @@ import zarr
 from PIL import Image
 
 from napari_ubn_spots import Settings, detect_spots, load_result, save_result
-from napari_ubn_spots.batch import image_tasks, tile_tasks
+from napari_ubn_spots.batch import image_tasks
 from napari_ubn_spots.batch.outputs import Outputs
+from napari_ubn_spots.chunks import tile_tasks
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.files.settings import save_settings
 

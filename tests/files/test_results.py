@@ -23,10 +23,10 @@ from napari_ubn_spots import (
     read_image,
     save_result,
 )
-from napari_ubn_spots.detect import detect_frame
 from napari_ubn_spots.files import export, pyramid
 from napari_ubn_spots.files.settings import load_settings, save_settings
 from napari_ubn_spots.image.frame import Pixels
+from napari_ubn_spots.pipeline import detect_frame
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ubn_spots import detect_spots
-from napari_ubn_spots.detect import detect_frame
 from napari_ubn_spots.image.frame import Pixels, prepare_frame
 from napari_ubn_spots.parallel import single_thread
+from napari_ubn_spots.pipeline import detect_frame
 from napari_ubn_spots.progress import Progress
 from napari_ubn_spots.puncta import measure_points
 from napari_ubn_spots.puncta.model import bell

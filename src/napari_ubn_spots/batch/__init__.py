@@ -1,1 +1,1 @@
-"""Many files, and images larger than memory, on dask."""
+"""Many files in, one set of tables and a page out."""

@@ -1,4 +1,4 @@
-"""A whole batch: many files in, one set of tables and a page out."""
+"""Running a batch, and joining the tables of its images."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from ..files.tables import write_table
+from ..image.lazy import active_client
+from ..memory import memory_need, task_memory
 from ..parallel import cores
 from ..progress import Progress
-from .engine import run_tasks
+from ..tasks import run_tasks
 from .image_tasks import Batch, Item, Report
 from .inputs import find_inputs
-from .lazy import active_client
-from .memory import memory_need, task_memory
 from .page import save_page
 
 _LEADING = ("file", "series", "label", "t", "c", "z", "y", "x")

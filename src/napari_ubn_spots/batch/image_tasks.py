@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..chunks.fit import Provenance, detect_in_chunks
+from ..chunks.workspace import check_reachable, unfinished_folder
 from ..detect import detect_spots
+from ..errors import describe
 from ..files.images import ImageFile, read_image
 from ..files.results import load_result, save_result
 from ..files.stored import refuse_absurd
 from ..image.layout import Layout, read_layout
+from ..image.lazy import load
+from ..memory import needs_chunks
 from ..progress import Cancelled, Progress
 from ..result import SpotResult
-from ..review.preview import LIMITS, fit_settings
-from ..settings import Settings
-from .chunked import Origin, detect_in_chunks
+from ..settings import LIMITS, Settings, fit_settings
 from .inputs import Input, as_text, fingerprint, read_cells
-from .lazy import load
-from .memory import needs_chunks
 from .outputs import Outputs, State
 from .overlay import save_overlay
-from .workspace import check_reachable, unfinished_folder
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Batch:
                 output=folder,
                 chunks=self.chunks,
                 memory=self.memory,
-                origin=Origin(**facts, series=item.series or 0, batch_key=item.key),
+                provenance=Provenance(**facts, series=item.series or 0, batch_key=item.key),
             )
         found = detect_spots(load(file.data), settings, progress=progress.part(0, 0.9), memory=2**62)
         result = replace(found, cells=None if cells is None else load(cells), **facts)
@@ -209,5 +209,4 @@ def _problem(error: Exception) -> str:
         raise error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         raise OSError("the disk is full. Make room, and the same command goes on where it stopped") from error
-    expected = isinstance(error, ValueError | OSError | MemoryError | RuntimeError) and str(error)
-    return as_text(str(error) if expected else repr(error))
+    return as_text(describe(error))

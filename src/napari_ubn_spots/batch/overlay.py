@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..arrays import Array
-from ..files.atomic import replacing
+from ..atomic import replacing
 from ..image.layout import FrameIndex
+from ..image.lazy import load
 from ..result import SpotResult
 from ..spots.rows import rows_by_frame
-from .lazy import load
 
 _SIDE = 768  # pixels of each panel's longer side
 _MOST_CHANNELS = 8

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ..files.atomic import replacing
+from ..atomic import replacing
 from ..progress import Progress
 from .installation import Installation, find_installation
 from .process import exclusive, run_process

@@ -15,8 +15,6 @@ from typing import Any
 from ..settings import Settings
 from ._terminal import add_setting_flags, given_settings, progress_bar
 
-_AUTOMATIC = "auto"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

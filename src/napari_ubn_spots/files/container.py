@@ -10,12 +10,13 @@ from pydantic import Field
 from zarr.abc.store import Store
 from zarr.core.sync import collect_aiterator
 
+from ..arrays import Shape
 from ..image.layout import Layout
 from ..progress import Progress
 from ..result import IMAGES
 from ..settings import Calibration, Record, Settings
 from .ome_zarr import check_array
-from .pyramid import Pyramid, Shape, boxes, create_array, create_pyramid, multiscales, open_pyramid
+from .pyramid import Pyramid, boxes, create_array, create_pyramid, multiscales, open_pyramid
 
 FORMAT_VERSION = 1
 KEY = "ubn_spots"

@@ -9,9 +9,9 @@ import numpy as np
 import tifffile
 
 from ..arrays import Array
+from ..atomic import replacing
 from ..progress import Progress
 from ..result import SpotResult
-from .atomic import replacing
 from .pyramid import boxes, stored_axes, to_stored
 from .stored import MICROMETRES, short_unit
 

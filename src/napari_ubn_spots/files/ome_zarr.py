@@ -7,6 +7,7 @@ import dask.array as da
 import zarr
 from zarr.storage import LocalStore, ZipStore
 
+from ..image.layout import AXIS_LETTERS
 from .stored import Stored, refuse_absurd
 
 
@@ -59,5 +60,4 @@ def read_zarr(path: Path, series: int) -> Stored:
 
 
 def _letters(names: Any) -> str:
-    long = {"time": "T", "channel": "C"} | {axis.lower(): axis for axis in "TCZYX"}
-    return "".join(long.get(str(name).lower(), "Q") for name in names)
+    return "".join(AXIS_LETTERS.get(str(name).lower(), "Q") for name in names)

@@ -10,12 +10,9 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from ..arrays import Array
+from ..arrays import Array, Box, Shape
 from ..image.layout import Layout
 from .stored import LONG_UNITS, short_unit
-
-Box = tuple[slice, ...]
-Shape = tuple[int, ...]
 
 _CHUNK_PIXELS = 2**20
 _COARSEST = 2**20  # pixels in a frame of the last level

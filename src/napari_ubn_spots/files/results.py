@@ -13,11 +13,11 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
-from ..batch.memory import RESULT_BYTES, has_room
+from ..atomic import replacing
 from ..image.layout import FrameIndex
+from ..memory import RESULT_BYTES, has_room
 from ..progress import Progress
 from ..result import IMAGES, SpotResult
-from .atomic import replacing
 from .container import (
     FORMAT_VERSION,
     GROUPS,

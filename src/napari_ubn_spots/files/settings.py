@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from ..atomic import replacing
 from ..settings import Settings
-from .atomic import replacing
 
 _LARGEST = 2**20  # bytes
 

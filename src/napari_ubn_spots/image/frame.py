@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask, Triple
+from ..arrays import Array, Box, Floats, Mask, Triple
 from ..parallel import pixelwise
 from ..settings import NoiseModel
 from .faults import find_padding, find_usable
@@ -12,6 +12,8 @@ from .filters import relative_spacing
 from .noise import standardise
 from .pyramid import fill_gaps
 
+ALIGNMENT = 16
+"""A crop that starts at a multiple of this has its coarser grids where the whole frame has them."""
 _GREATEST_VALUE = 1e15  # noise SDs; more is a marker for missing data, and its square would overflow
 
 
@@ -23,6 +25,11 @@ class Pixels:
     spacing: Triple = (1.0, 1.0, 1.0)
     mask: Mask | None = None
     """False where the user excludes a pixel."""
+
+    def crop(self, box: Box = (slice(None),) * 3) -> "Pixels":
+        """A part of the frame, in memory. Only that part is read from a lazy array."""
+        mask = None if self.mask is None else np.asarray(self.mask[box])
+        return Pixels(np.asarray(self.raw[box]), self.spacing, mask)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from ..settings import Settings
 
 IGNORED = "-"
 """The name of an axis of length 1 that has no meaning."""
+AXIS_LETTERS = {"time": "T", "frame": "T", "channel": "C"} | {axis.lower(): axis for axis in "TCZYX"}
+"""The letter for each name that files and layers give an axis, in lower case."""
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)
 
 

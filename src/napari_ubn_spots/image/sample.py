@@ -19,7 +19,7 @@ def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int | None
     """
     shape = np.array(pixels.raw.shape)
     if shape.prod() <= budget:
-        return [_load(pixels, (slice(None),) * 3)]
+        return [pixels.crop()]
     side = side or (64 if shape[0] < 4 else 32)
     size, counts = np.minimum(shape, (side // 4, side, side)), np.ones(3, int)
     while True:
@@ -32,7 +32,7 @@ def sample_patches(pixels: Pixels, budget: int = SAMPLE_PIXELS, side: int | None
         ((np.arange(count) + 0.5) * length / count - extent / 2).astype(int)
         for count, length, extent in zip(counts, shape, size, strict=True)
     ]
-    return [_load(pixels, tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
+    return [pixels.crop(tuple(map(slice, corner, corner + size))) for corner in product(*starts)]
 
 
 def side_by_side(patches: list[Pixels]) -> Pixels:
@@ -47,8 +47,3 @@ def cut_tiles(array: Array, size: tuple[int, int, int]) -> Array:
     counts = array.shape // shape
     whole = array[tuple(map(slice, counts * shape))].reshape(np.stack([counts, shape], 1).ravel())
     return whole.transpose(0, 2, 4, 1, 3, 5).reshape(-1, *shape)
-
-
-def _load(pixels: Pixels, box: tuple[slice, ...]) -> Pixels:
-    mask = None if pixels.mask is None else np.asarray(pixels.mask[box])
-    return replace(pixels, raw=np.asarray(pixels.raw[box]), mask=mask)

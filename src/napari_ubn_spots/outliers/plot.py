@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from ..arrays import Floats
-from ..files.atomic import replacing
+from ..atomic import replacing
 from .result import OutlierFit
 
 PROBABILITY_COLORS = ("#2fa8d9", "#f2d23c", "#f2552c")

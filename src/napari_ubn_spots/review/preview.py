@@ -6,24 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Labels
-from ..assemble import Assembly
-from ..detect import calibrate, detect_frame, frame_reader
-from ..image.frame import Pixels
-from ..image.layout import FrameIndex, Layout, read_layout
+from ..arrays import Array, Box, Labels
+from ..image.frame import ALIGNMENT
+from ..image.layout import FrameIndex, read_layout
+from ..pipeline import calibrate, frame_reader
 from ..progress import Progress
 from ..result import SpotResult
-from ..settings import Calibration, Settings
-from .remeasure import crop
-from .spots import Box, box_around, corner
+from ..settings import LIMITS, Calibration, Settings, fit_settings
+from .refit import refit
+from .spots import box_around, corner
 
-LIMITS = ("min_probability", "min_size", "max_size")
-"""The settings that never refit."""
 _MARGIN = 48  # pixels round the box at first
 _WIDEST_MARGIN = 384
 _CLEARANCE = 24  # pixels round a spot from which its background is judged
 _LEAST_SIDE = 448  # a smaller crop could lie mostly in one large spot, and take it for the background
-_GRID = 8  # the fit's coarser grids must fall where those of the whole frame do
 
 
 @dataclass(frozen=True)
@@ -37,11 +33,6 @@ class Preview:
         """The mask of the box, ZYX, under the threshold and size limits of `settings`."""
         selected = self.fit.select(**{name: getattr(settings, name) for name in LIMITS})
         return selected.keep_in(self.fit.candidates[self.inner])
-
-
-def fit_settings(settings: Settings) -> Settings:
-    """`settings` with the defaults for those that never refit, to compare what two fits depend on."""
-    return settings.replace(**{name: Settings.model_fields[name].default for name in LIMITS})
 
 
 class Previewer:
@@ -64,7 +55,9 @@ class Previewer:
         margin = _MARGIN
         while True:
             outer = self._surround(ends, margin)
-            fit = self._fit(crop(read(index), outer), self._calibrations[index], progress.part(0.5, 1))
+            fit = refit(
+                read(index).crop(outer), self._calibrations[index], self.settings, progress.part(0.5, 1)
+            )
             inner = box_around(ends - corner(outer), 0, fit.layout.shape)
             if margin >= _WIDEST_MARGIN or not self._cuts_a_spot(fit.labels, inner, outer):
                 return Preview(fit, inner)
@@ -75,7 +68,7 @@ class Previewer:
         if self.settings.kind == "regions":
             reach[1:] = np.maximum(reach[1:], (_LEAST_SIDE - np.ptp(ends, axis=0)[1:]) / 2)
         box = box_around(ends, reach, self.layout.frame_shape)
-        return tuple(slice(side.start - side.start % _GRID, side.stop) for side in box)
+        return tuple(slice(side.start - side.start % ALIGNMENT, side.stop) for side in box)
 
     def _cuts_a_spot(self, labels: Labels, inner: Box, outer: Box) -> bool:
         """Whether a spot that shows in `inner` comes close to an edge of the crop that is not the image's."""
@@ -87,9 +80,3 @@ class Previewer:
         )
         edges[clear] = 0
         return bool(np.isin(labels[inner], edges[edges > 0], kind="table").any())
-
-    def _fit(self, pixels: Pixels, calibration: Calibration, progress: Progress) -> SpotResult:
-        layout = Layout("ZYX", pixels.raw.shape, self.layout.spacing)
-        assembly = Assembly(layout, {FrameIndex(): calibration}, self.settings)
-        assembly.add(FrameIndex(), detect_frame(pixels, calibration, self.settings, progress))
-        return assembly.result()

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..detect import frame_reader
 from ..image.layout import FrameIndex
+from ..pipeline import frame_reader
 from ..result import SpotResult
 from .spots import box_around, corner
 

@@ -1,28 +1,21 @@
 """Measuring the spots that the user drew or moved, by the code that measured the others."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from skimage.segmentation import relabel_sequential
 
-from ..arrays import Array, Labels
+from ..arrays import Array, Box, Labels
 from ..assemble import number_spots
-from ..detect import frame_reader
-from ..image.frame import Frame, Pixels, prepare_frame
+from ..image.frame import Frame, prepare_frame
 from ..image.layout import FrameIndex
+from ..pipeline import frame_reader
 from ..result import SpotResult
 from ..spots.measure import measure_regions
 from ..spots.rows import shifted
-from .spots import Box, box_around, corner, frame_at, positions, zyx_of
+from .spots import box_around, corner, frame_at, positions, zyx_of
 
 _SURROUNDINGS = 32  # pixels round a spot, from which its background is taken
 _NEIGHBOURS = 12  # pixels within which other puncta are fitted together with a new one
-
-
-def crop(pixels: Pixels, box: Box) -> Pixels:
-    mask = None if pixels.mask is None else np.asarray(pixels.mask[box])
-    return replace(pixels, raw=np.asarray(pixels.raw[box]), mask=mask)
 
 
 def _surroundings(result: SpotResult, points: Array) -> tuple[FrameIndex, Box, Frame]:
@@ -32,7 +25,7 @@ def _surroundings(result: SpotResult, points: Array) -> tuple[FrameIndex, Box, F
     index, zyx = frame_at(points[0], layout), zyx_of(points, layout)
     margin = (_SURROUNDINGS + np.ptp(zyx[:, 1:], axis=0).max() / 2) * layout.spacing[2]
     box = box_around(zyx, margin / np.array(layout.spacing), layout.frame_shape)
-    pixels = crop(frame_reader(result.image, layout)(index), box)
+    pixels = frame_reader(result.image, layout)(index).crop(box)
     return index, box, prepare_frame(pixels, result.calibrations[index].noise)
 
 

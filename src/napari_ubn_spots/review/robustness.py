@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..detect import detect_frame, frame_reader
 from ..image.layout import FrameIndex
+from ..pipeline import frame_reader
 from ..progress import Progress
 from ..result import SpotResult
-from .remeasure import crop
+from .refit import refit
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 
@@ -52,16 +52,13 @@ def check_robustness(
         progress.step(done / len(fits), f"Refitting, {done + 1} of {len(fits)}")
         chosen = result.calibrations[index]
         varied = chosen.replace(edge_cost=chosen.edge_cost - math.log(factors[k]))
-        found = detect_frame(crop(read(index), (slice(None),) * 3), varied, settings, progress.silent())
-        kept = (found.table["probability"] >= settings.min_probability) & found.table["size"].between(
-            settings.min_size or 0, settings.max_size or np.inf
-        )
+        found = refit(read(index).crop(), varied, settings, progress.silent())
         candidates = layout.view(result.candidates, index)
         inside = candidates != 0
-        owner, covered = candidates[inside], np.append(False, kept.to_numpy(bool))[found.candidates[inside]]
+        owner, covered = candidates[inside], found.keep_in(found.candidates[inside]) > 0
         sizes = np.bincount(owner, minlength=length)
         votes += (sizes > 0) & (2 * np.bincount(owner, covered, length) >= sizes)
-        counts[k] += kept.sum()
+        counts[k] += found.kept.sum()
     first = next(iter(result.calibrations.values()))
     edge_costs = first.edge_cost - np.log(factors)
     u = np.exp(-edge_costs) * first.smoothing / math.sqrt(2 * math.pi)

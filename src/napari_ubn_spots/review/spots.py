@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Labels
+from ..arrays import Array, Box, Floats, Labels
 from ..image.layout import FrameIndex, Layout
 from ..result import SpotResult
-
-Box = tuple[slice, ...]
 
 
 class SpotPixels:

@@ -4,38 +4,35 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from magicgui.widgets import Container, Widget
-from qtpy.QtCore import QEvent, QObject, QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QTabWidget, QWidget
+from qtpy.QtCore import QEvent, QObject, QSize
+from qtpy.QtWidgets import QScrollArea, QTabWidget
 
-from ..review.preview import LIMITS
 from ..samples import LayerData
+from ..settings import LIMITS
 from . import jobs
 from .browser import Browser
-from .controls import ViewWatcher, stack
+from .controls import ViewWatcher
 from .desk import Desk
+from .dock import DockWidget, fill_page
 from .inputs import Inputs
 from .layers import Link
 from .measure import MeasurePanel
 from .preview import PreviewPanel
 from .profile import ProfilePanel
-from .running import Note, RunBar, Worker
+from .running import Note, RunBar
 from .saving import SavePanel, SettingsFiles
 from .threshold import ThresholdPanel, describe_count
 from .view import current_frame
+from .worker import Worker
 
 _WARMING = "Getting ready, {:.0%}. This takes a while only the first time, when the detector is compiled."
 
 
-class DetectWidget(Container[Widget]):
+class DetectWidget(DockWidget["Dock"]):
     """Detects spots in the active image layer. The tools for review appear when there is a result."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(labels=False)
-        # napari's proxy would wrap this plugin's objects too, and make layers fail `is`.
-        self.dock = Dock(getattr(napari_viewer, "__wrapped__", napari_viewer))
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().addWidget(self.dock)
+        super().__init__(napari_viewer, Dock)
         self.native.installEventFilter(self.dock)
 
 
@@ -64,7 +61,7 @@ class Dock(QScrollArea):
 
     def _lay_out(self) -> None:
         self.inputs.more_fold.addWidget(self.settings_files)
-        self.tabs, page = QTabWidget(), QWidget()
+        self.tabs = QTabWidget()
         panels = {
             "Review": self.browser,
             "Profile": self.profile,
@@ -74,15 +71,8 @@ class Dock(QScrollArea):
         for title, panel in panels.items():
             panel.setContentsMargins(2, 4, 2, 2)
             self.tabs.addTab(panel, title)
-        layout = stack(page, self.inputs, self.preview, self.run_bar, self._warming_note, self.threshold)
-        layout.setContentsMargins(6, 2, 6, 2)
-        layout.addWidget(self.tabs, 100)
-        layout.addStretch(1)
-        self.setWidget(page)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(330)
+        parts = self.inputs, self.preview, self.run_bar, self._warming_note, self.threshold
+        fill_page(self, *parts, rest=self.tabs, width=330)
 
     def _wire(self) -> None:
         self.inputs.changed.connect(self._check_inputs)

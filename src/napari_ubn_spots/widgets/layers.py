@@ -11,7 +11,7 @@ from napari.utils.colormaps import CyclicLabelColormap
 from skimage.color import hsv2rgb
 
 from ..arrays import Floats
-from ..batch.lazy import is_lazy
+from ..image.lazy import is_lazy
 from ..result import SpotResult
 from ..review.session import Review
 from ..review.spots import positions

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from ..errors import describe
 from ..review.session import Review
 from . import placement
 from .layers import (
@@ -22,7 +23,6 @@ from .layers import (
     take_edits,
 )
 from .marks import Marks
-from .running import describe
 
 _LARGEST_OUTLINED = 1400  # pixels on a side
 

@@ -11,7 +11,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from ..files.atomic import replacing
+from ..atomic import replacing
 from . import dialogs
 
 ACCENT = "#3d9df2"

@@ -8,19 +8,23 @@ from napari.layers import Shapes
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
+from ..arrays import Box
+from ..errors import describe
 from ..image.layout import FrameIndex
-from ..review.preview import LIMITS, Preview, Previewer, fit_settings
-from ..review.spots import Box, box_around, corner
+from ..review.preview import Preview, Previewer
+from ..review.spots import box_around, corner
+from ..settings import LIMITS, fit_settings
 from .controls import ViewWatcher, choice, row, stack, users_layers
 from .inputs import Inputs
 from .layers import PREVIEW, label_colours
 from .overlays import outlines
 from .placement import Grid, shifted
-from .running import Note, Worker, describe
+from .running import Note
 from .scratch import ScratchLayer
 from .source import Source
 from .threshold import spots
 from .view import current_frame, visible_box
+from .worker import Worker
 
 _LONGEST_SIDE = 1024  # pixels; of a larger view, the middle is previewed
 

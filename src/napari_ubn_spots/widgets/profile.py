@@ -18,8 +18,9 @@ from .desk import Desk
 from .overlays import outlines
 from .placement import Grid
 from .plot import ACCENT, Plot
-from .running import Note, RunBar, Worker
+from .running import Note, RunBar
 from .view import current_frame, current_point, visible_box
+from .worker import Worker
 
 
 class ProfilePanel(QWidget):

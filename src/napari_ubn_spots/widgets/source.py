@@ -8,13 +8,12 @@ import dask.array as da
 import numpy as np
 
 from ..files.images import FILE_SUFFIXES, ImageFile, is_zarr, read_image
-from ..image.layout import IGNORED, Layout, read_layout
+from ..image.layout import AXIS_LETTERS, IGNORED, Layout, read_layout
 from ..settings import Settings
 from .placement import Placement, placement_of, shifted, to_world
 
 ORIGIN = "ubn_spots_origin"
 """The key of an `Origin` in a layer's metadata."""
-_AXIS_NAMES = {"time": "T", "frame": "T", "channel": "C"} | {axis.lower(): axis for axis in "TCZYX"}
 
 
 @dataclass(frozen=True)
@@ -129,7 +128,7 @@ def read_source(layer: Any, origin: Origin, settings: Settings, level: int = 0) 
     """`settings` overrule the layer's axis labels and scale, which overrule its file."""
     shape = tuple((layer.data[level] if layer.multiscale else layer.data).shape)
     colour = "S" * layer.rgb
-    labelled = "".join(_AXIS_NAMES.get(str(label).lower(), "?") for label in layer.axis_labels) + colour
+    labelled = "".join(AXIS_LETTERS.get(str(label).lower(), "?") for label in layer.axis_labels) + colour
     axes, note = settings.axes, ""
     if axes is None:
         axes = origin.axes if "?" in labelled else labelled

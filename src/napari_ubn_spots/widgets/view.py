@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Box
 from ..image.layout import FrameIndex
-from ..review.spots import Box, box_around, frame_at, zyx_of
+from ..review.spots import box_around, frame_at, zyx_of
 from .placement import Grid
 
 _SPOT_SHARE = (0.12, 0.6)  # the least and the most of the canvas that a spot takes when it is visited

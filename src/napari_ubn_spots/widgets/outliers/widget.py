@@ -5,19 +5,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import Container, Widget
 from napari.layers import Points
-from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
+from qtpy.QtCore import QSize, QTimer
+from qtpy.QtWidgets import QScrollArea
 
 from ...arrays import Array
 from ...outliers.fit import regress
 from ...outliers.result import OutlierFit
 from ...outliers.sample import article_table
 from ...outliers.settings import OutlierSettings
-from ..controls import Rows, folded, stack
+from ..controls import Rows, folded
+from ..dock import DockWidget, fill_page
 from ..form import SettingsForm
-from ..running import Note, RunBar, Worker
+from ..running import Note, RunBar
+from ..worker import Worker
 from . import marks
 from .choice import ColumnChoice
 from .columns import Snapshot, layer_table
@@ -26,15 +27,11 @@ from .view import FitView
 _LAYER_EVENTS = ("data", "features", "name", "units", "axis_labels")
 
 
-class OutlierWidget(Container[Widget]):
+class OutlierWidget(DockWidget["OutlierDock"]):
     """Fits a line through the active Points layer, and colours each point by its outlier probability."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(labels=False)
-        # napari's proxy would make layers fail `is`.
-        self.dock = OutlierDock(getattr(napari_viewer, "__wrapped__", napari_viewer))
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().addWidget(self.dock)
+        super().__init__(napari_viewer, OutlierDock)
 
 
 @dataclass
@@ -80,21 +77,12 @@ class OutlierDock(QScrollArea):
         return self._runs[self.layer].fit if self.layer in self._runs else None
 
     def _lay_out(self) -> None:
-        page = QWidget()
         self.choice.rows.insertRow(0, "Points", self.layer_name)
         self.choice.rows.addRow("Engine", self.form["engine"].native)
         more = folded(
             "More settings", Rows(*(self.form[name] for name in self.form.controls if name != "engine"))
         )
-        layout = stack(page, self.choice, more, self.run_bar, self.verdict)
-        layout.setContentsMargins(6, 2, 6, 2)
-        layout.addWidget(self.view, 100)
-        layout.addStretch(1)
-        self.setWidget(page)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(380)
+        fill_page(self, self.choice, more, self.run_bar, self.verdict, rest=self.view, width=380)
 
     def _follow_selection(self, _event: object = None) -> None:
         if self.layer is not None:

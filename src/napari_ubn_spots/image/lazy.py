@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..image.layout import FrameIndex, Layout
+from .layout import FrameIndex, Layout
 
 Frames = Callable[[FrameIndex], Any]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..image.layout import Layout
-from ..parallel import cores
-from .lazy import active_client, is_lazy
+from .image.layout import Layout
+from .image.lazy import active_client, is_lazy
+from .parallel import cores
 
 FIT_BYTES = 66
 """The peak memory of a fit, for each pixel of its frame."""

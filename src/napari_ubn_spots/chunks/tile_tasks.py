@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ..arrays import Array, Labels
-from ..detect import FrameReader, detect_frame
-from ..files.atomic import replacing
-from ..files.pyramid import Box, Pyramid, on_stored_axes, stored_axes
-from ..image.frame import Pixels
+from ..arrays import Array, Box, Labels
+from ..atomic import replacing
+from ..files.pyramid import Pyramid, on_stored_axes, stored_axes
 from ..image.layout import FrameIndex, Layout
+from ..pipeline import FrameReader, detect_frame
 from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, Settings
@@ -177,9 +176,7 @@ class Job:
             pyramid.coarsen(*block)
 
     def _fit(self, index: FrameIndex, window: Array, progress: Progress) -> FrameResult:
-        frame, box = self.read(index), box_of(window)
-        mask = None if frame.mask is None else np.asarray(frame.mask[box])
-        pixels = Pixels(np.asarray(frame.raw[box]), frame.spacing, mask)
+        pixels = self.read(index).crop(box_of(window))
         return detect_frame(pixels, self.calibrations[index], self.settings, progress)
 
     def _sighting(self, found: FrameResult, row: int, bounds: Array, window: Array) -> Sighting:

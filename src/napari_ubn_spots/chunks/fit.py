@@ -12,20 +12,20 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore
 
-from ..detect import calibrate, frame_reader
-from ..files.atomic import move_folder
+from ..atomic import move_folder
 from ..files.container import Manifest, create_images, open_images, write_columns, write_input
 from ..files.pyramid import create_pyramid, level_steps, open_pyramid
 from ..files.results import read_manifest, read_result, refuse_to_replace
 from ..files.stored import refuse_absurd
 from ..image.layout import Layout
 from ..image.noise import restore
+from ..memory import memory_budget, plan_memory
+from ..pipeline import calibrate, frame_reader
 from ..progress import Progress
 from ..result import SpotResult
 from ..settings import Settings
-from .engine import run_tasks
+from ..tasks import run_tasks
 from .joining import join
-from .memory import memory_budget, plan_memory
 from .staging import stage
 from .tile_tasks import Findings, Job, Tile
 from .tiling import plan_tiles
@@ -40,7 +40,7 @@ from .workspace import (
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """What a batch knows of an image. With a `batch_key`, an interrupted fit goes on where it stopped."""
 
     name: str = ""
@@ -61,7 +61,7 @@ def detect_in_chunks(
     output: str | Path | None = None,
     chunks: int | tuple[int, ...] | None = None,
     memory: int | None = None,
-    origin: Origin | None = None,
+    provenance: Provenance | None = None,
 ) -> SpotResult:
     """A result whose images are read lazily from `output`, or from a folder that lasts as long as they do."""
     refuse_absurd(layout.shape)
@@ -70,7 +70,7 @@ def detect_in_chunks(
             f"the Stan engine cannot fit an image of shape {layout.shape} in chunks: "
             "use engine='builtin', or crop the image"
         )
-    fit = _ChunkedFit(image, layout, settings, origin or Origin(), chunks, memory, mask)
+    fit = _ChunkedFit(image, layout, settings, provenance or Provenance(), chunks, memory, mask)
     remove = None
     if output is None:
         scratch, remove = scratch_folder()
@@ -93,12 +93,12 @@ class _ChunkedFit:
         image: Any,
         layout: Layout,
         settings: Settings,
-        origin: Origin,
+        provenance: Provenance,
         chunks: int | tuple[int, ...] | None,
         memory: int | None,
         mask: Any,
     ) -> None:
-        self.image, self.layout, self.settings, self.origin = image, layout, settings, origin
+        self.image, self.layout, self.settings, self.provenance = image, layout, settings, provenance
         self.read, self.memory = frame_reader(image, layout, mask), memory_budget(memory)
         pixels, self.workers = plan_memory(math.prod(layout.frame_shape), self.memory)
         self.tiling = plan_tiles(layout, pixels, chunks)
@@ -110,7 +110,7 @@ class _ChunkedFit:
             raise ValueError(f"output={output} must name a folder that ends in .zarr")
         refuse_to_replace(output)
         folder = unfinished_folder(output)
-        with working_in(folder, keep=self.origin.batch_key is not None):
+        with working_in(folder, keep=self.provenance.batch_key is not None):
             written = sum(path.stat().st_size for path in folder.rglob("*"))
             refuse_without_room(self.layout, output.parent, written)
             job = self._prepare(folder, tuple(inputs), progress.part(0, 0.02))
@@ -136,8 +136,8 @@ class _ChunkedFit:
 
     def _prepare(self, folder: Path, inputs: tuple[str, ...], progress: Progress) -> Job:
         layout, tile, steps = self.layout, self.tiling.tile, level_steps(self.layout)
-        key = self.origin.batch_key
-        start_or_resume(folder, key and f"{key} {self.tiling} {self.origin}")
+        key = self.provenance.batch_key
+        start_or_resume(folder, key and f"{key} {self.tiling} {self.provenance}")
         read = stage(self.image, self.read, layout, self.tiling, folder, self.memory, progress.part(0, 0.7))
         calibrations = calibrate(read, layout, self.settings, progress.part(0.7, 1))
         manifest = Manifest(
@@ -145,7 +145,7 @@ class _ChunkedFit:
             layout=layout,
             calibrations=[(*index, chosen) for index, chosen in calibrations.items()],
             inputs=inputs,
-            **vars(self.origin),
+            **vars(self.provenance),
         )
         signal = np.result_type(*{restore(np.zeros(1), one.noise).dtype for one in calibrations.values()})
         with once(folder / "created") as is_new:

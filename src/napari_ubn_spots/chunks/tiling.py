@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays import Array
-from ..files.pyramid import Box, Shape, boxes
+from ..arrays import Array, Box, Shape
+from ..files.pyramid import boxes
+from ..image.frame import ALIGNMENT
 from ..image.layout import Layout
 
-_GRAIN = 16  # windows start at multiples of this, so that their coarse grids are the whole frame's
 _WIDEST_HALO = 128
 
 
@@ -34,7 +34,7 @@ class Tiling:
     def around(self, bounds: Array, reach: Array | None = None) -> Array:
         """A window for `bounds` with the halo, or with `reach` on each side."""
         wide = bounds + [[-1], [1]] * np.array(self.halo if reach is None else reach)
-        wide[0] -= wide[0] % _GRAIN
+        wide[0] -= wide[0] % ALIGNMENT
         wide[1] += wide[1] % 2
         return np.asarray(np.clip(wide, 0, self.frame))
 
@@ -72,7 +72,7 @@ def plan_tiles(layout: Layout, pixels: int, chunks: int | tuple[int, ...] | None
         sizes = layout.to_zyx(tuple(np.atleast_1d(chunks)), "chunks")
         if min(sizes) < 1:
             raise ValueError(f"chunks={chunks!r} must be at least 1")
-        tile = tuple(_GRAIN * math.ceil(size / _GRAIN) for size in sizes)
+        tile = tuple(ALIGNMENT * math.ceil(size / ALIGNMENT) for size in sizes)
         return Tiling(frame, tile, _halo(layout, pixels))
     halo = _halo(layout, pixels)
     choices = np.meshgrid(*(_lengths(n, pixels) for n in frame), indexing="ij", sparse=True)
@@ -84,13 +84,17 @@ def plan_tiles(layout: Layout, pixels: int, chunks: int | tuple[int, ...] | None
 
 def _lengths(length: int, pixels: int) -> Array:
     """Tile lengths that cut `length` into about equal parts."""
-    wanted = np.geomspace(_GRAIN, max(min(length, pixels), _GRAIN), 96)
-    return np.unique(_GRAIN * np.ceil(length / np.ceil(length / wanted - 1e-9) / _GRAIN)).astype(int)
+    wanted = np.geomspace(ALIGNMENT, max(min(length, pixels), ALIGNMENT), 96)
+    return np.unique(ALIGNMENT * np.ceil(length / np.ceil(length / wanted - 1e-9) / ALIGNMENT)).astype(int)
 
 
 def _halo(layout: Layout, pixels: int) -> Shape:
     """Wide where that is cheap. It need not hold a whole spot: those that no window holds are refitted."""
     depth = layout.frame_shape[0]
     side = math.sqrt(pixels / min(depth, pixels ** (1 / 3)))
-    across = _WIDEST_HALO if depth == 1 else int(np.clip(side / 12 // _GRAIN * _GRAIN, _GRAIN, _WIDEST_HALO))
-    return _GRAIN, across, across
+    across = (
+        _WIDEST_HALO
+        if depth == 1
+        else int(np.clip(side / 12 // ALIGNMENT * ALIGNMENT, ALIGNMENT, _WIDEST_HALO))
+    )
+    return ALIGNMENT, across, across

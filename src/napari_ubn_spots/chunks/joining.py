@@ -11,7 +11,7 @@ from ..assemble import number_spots
 from ..image.layout import FrameIndex
 from ..progress import Progress
 from ..result import IMAGES, SpotResult
-from .engine import run_tasks
+from ..tasks import run_tasks
 from .seams import Sighting, choose, unexplained
 from .tile_tasks import Findings, Job, Painting, Tile
 

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..detect import FrameReader
-from ..files.pyramid import Box, boxes, create_array
+from ..arrays import Box
+from ..files.pyramid import boxes, create_array
 from ..image.frame import Pixels
 from ..image.layout import FrameIndex, Layout
+from ..image.lazy import LazyFrame, LazyImage, is_lazy
+from ..pipeline import FrameReader
 from ..progress import Progress
-from .engine import run_tasks
-from .lazy import LazyFrame, LazyImage, is_lazy
+from ..tasks import run_tasks
 from .tiling import Tiling
 from .workspace import check_reachable, once
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from ..parallel import cores, single_thread
-from ..progress import Cancelled, Progress
-from .lazy import active_client
+from .image.lazy import active_client
+from .parallel import cores, single_thread
+from .progress import Cancelled, Progress
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

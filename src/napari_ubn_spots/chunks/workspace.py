@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from ..files.atomic import replacing
+from ..atomic import replacing
 from ..image.layout import Layout
 
 DISK_BYTES = 24

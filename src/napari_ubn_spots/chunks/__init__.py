@@ -1,0 +1,1 @@
+"""Images too large for memory, fitted in overlapping chunks."""

@@ -1,0 +1,18 @@
+"""Fitting one frame or crop again, under a calibration that is already known."""
+
+from ..assemble import Assembly
+from ..image.frame import Pixels
+from ..image.layout import FrameIndex, Layout
+from ..pipeline import detect_frame
+from ..progress import Progress
+from ..result import SpotResult
+from ..settings import Calibration, Settings
+
+
+def refit(pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress) -> SpotResult:
+    """The result of `pixels` alone, with the axes ZYX."""
+    assembly = Assembly(
+        Layout("ZYX", pixels.raw.shape, pixels.spacing), {FrameIndex(): calibration}, settings
+    )
+    assembly.add(FrameIndex(), detect_frame(pixels, calibration, settings, progress))
+    return assembly.result()
