@@ -71,7 +71,7 @@ class Assembly:
         for index, rows in tables.items():
             lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows)]])
             frame = self._layout.view(candidates, index)
-            frame[...] = look_up(lookup, frame)
+            frame[...] = look_up(lookup, frame, out=frame if frame.flags.c_contiguous else None)
             start += len(rows)
         images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         return SpotResult(

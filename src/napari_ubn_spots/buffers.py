@@ -14,9 +14,10 @@ from contextvars import ContextVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array
+from .arrays import Array, Labels
 
-_SMALLEST = 2**23  # bytes; malloc reuses smaller blocks by itself
+_SMALLEST = 2**19  # pixels; malloc reuses the memory of smaller arrays by itself
+_SLACK = 1.15  # how much larger than an array its block may be
 
 # glibc hands even small freed arrays back to the system, until it has seen a block this large freed.
 # Elsewhere this does nothing.
@@ -24,40 +25,54 @@ np.empty(31 * 2**20, np.uint8)
 
 
 class _Pool:
-    """Blocks of at least `least` bytes, each with a weak reference to the array that it was last lent to."""
+    """Blocks of memory, each with a weak reference to the array that it was last lent to."""
 
-    def __init__(self, least: int) -> None:
-        self.least, self._lock = least, threading.Lock()
+    def __init__(self) -> None:
         self._loans: list[tuple[Array, weakref.ref[Array]]] = []
+        self._lock = threading.Lock()
 
     def lend(self, size: int) -> Array:
         with self._lock:
-            free = [k for k, (_, user) in enumerate(self._loans) if user() is None]
-            block = self._loans.pop(free[-1])[0] if free else None
-            if block is None or len(block) < size:
-                block = np.empty(size, np.uint8)
+            block = self._take(size)
             # Every view of an array made from a buffer refers to it, so it dies with the last of them.
             array = np.frombuffer(block.data, np.uint8, size)
             self._loans.append((block, weakref.ref(array)))
         return array
+
+    def _take(self, size: int) -> Array:
+        for position, (block, user) in reversed(list(enumerate(self._loans))):
+            if user() is None and size <= len(block) <= _SLACK * size:
+                return self._loans.pop(position)[0]
+        # Idle smaller blocks go, lest they add to the peak of memory.
+        self._loans = [
+            (block, user) for block, user in self._loans if user() is not None or len(block) > size
+        ]
+        return np.empty(size, np.uint8)
 
 
 _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
-def reusing_memory(pixels: int) -> Iterator[None]:
-    """Until the end of the enclosed work, let `empty` reuse dead arrays of 4 bytes for each of `pixels`."""
-    token = _pool.set(_Pool(max(4 * pixels, _SMALLEST)))
+def reusing_memory() -> Iterator[None]:
+    """Let `empty` reuse the memory of dead arrays, until the end of the enclosed work."""
+    token = _pool.set(_Pool())
     try:
         yield
     finally:
         _pool.reset(token)
 
 
+def full(shape: tuple[int, ...], value: int) -> Labels:
+    """An int32 array like `empty`, with `value` everywhere."""
+    array = empty(shape, np.int32)
+    array.fill(value)
+    return array
+
+
 def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
     """Like `np.empty`, but of float32 by default."""
-    pool, size = _pool.get(), math.prod(shape) * np.dtype(dtype).itemsize
-    if pool is None or size < pool.least:
+    pixels, pool = math.prod(shape), _pool.get()
+    if pixels < _SMALLEST or pool is None:
         return np.empty(shape, dtype)
-    return pool.lend(size).view(dtype).reshape(shape)
+    return pool.lend(pixels * np.dtype(dtype).itemsize).view(dtype).reshape(shape)

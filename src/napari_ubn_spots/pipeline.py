@@ -75,5 +75,5 @@ def detect_frame(
     pixels: Pixels, calibration: Calibration, settings: Settings, progress: Progress
 ) -> FrameResult:
     """Fit one ZYX frame, or a crop or chunk of the frame that `calibration` was made for."""
-    with frame_fit(progress), reusing_memory(pixels.raw.size):
+    with frame_fit(progress), reusing_memory():
         return _kind(settings).find(prepare_frame(pixels, calibration.noise), calibration, settings, progress)

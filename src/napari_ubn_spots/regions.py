@@ -35,8 +35,12 @@ def calibrate(
 
     studied = parallel_map(study, range(len(frames)))
     sample = [frame for *_, prepared in studied for frame in prepared]
-    smoothing, edge_cost = choose_prior(sample, settings, progress)
-    learned = take_overview(sample)._asdict()
+    prior, overview = both(
+        lambda: choose_prior(sample, settings, progress),
+        lambda: take_overview(sample),
+        16 * sample[0].values.size,
+    )
+    (smoothing, edge_cost), learned = prior, overview._asdict()
     return [
         Calibration(
             noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation, learned=learned

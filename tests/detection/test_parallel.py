@@ -60,7 +60,7 @@ def test_fits_that_fill_the_cores_take_no_helpers():
 
 def test_memory_is_reused_only_once_every_view_of_it_is_dead():
     shape = (1, 2048, 1024)
-    with reusing_memory(2048 * 1024):
+    with reusing_memory():
         row = empty(shape)[0, 0].view(np.int32)
         address, other = row.ctypes.data, empty(shape)
         assert not np.shares_memory(row, other)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Floats, Mask
+from ..arrays import Array, Floats, Mask
 from ..kernels import kernel
-from ..parallel import in_ranges
+from ..parallel import flat_indices, in_ranges
 from .filters import blur
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
@@ -89,9 +89,25 @@ def _mark_edge_rows(values: Floats, usable: Mask) -> None:
                     side[:rows] = False
 
 
-def find_usable(values: Floats, present: Mask) -> Mask:
-    """The present pixels that are no fault of the sensor. `values` are standardised."""
+@kernel
+def _patch(values: Floats, usable: Mask, faulty: Array) -> None:
+    """Give each of the `faulty` flat indices the mean of the usable pixels round it, nearer ones foremost."""
+    height, width = values.shape[1:]
+    for pixel in faulty:
+        (z, y), x = divmod(pixel // width, height), pixel % width
+        total = weight = 0.0
+        for row in range(max(y - 2, 0), min(y + 3, height)):
+            for column in range(max(x - 2, 0), min(x + 3, width)):
+                share = usable[z, row, column] / (1 + (row - y) ** 2 + (column - x) ** 2)
+                total, weight = total + share * values[z, row, column], weight + share
+        if weight:
+            values[z, y, x] = total / weight
+
+
+def mend_faults(values: Floats, present: Mask) -> Mask:
+    """Fill in the standardised `values` where the sensor is at fault. Returns the other present pixels."""
     usable = present.copy()
     in_ranges(_mark_spikes, values.shape[0] * values.shape[1], 4 * values.size, values, usable)
     _mark_edge_rows(values, usable)
+    _patch(values, usable, flat_indices(np.not_equal, usable, present))
     return usable

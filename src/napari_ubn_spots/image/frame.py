@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array, Box, Floats, Mask, Triple
 from ..parallel import pixelwise
 from ..settings import NoiseModel
-from .faults import find_padding, find_usable
+from .faults import find_padding, mend_faults
 from .filters import relative_spacing
 from .noise import standardise
 from .pyramid import fill_gaps
@@ -68,8 +68,6 @@ def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
         present &= ~find_padding(raw == 0)
     if not present.all():
         values = fill_gaps(values, present)
-    usable = find_usable(values, present)
-    if not np.array_equal(usable, present):
-        values = fill_gaps(values, usable)
+    usable = mend_faults(values, present)
     weight = pixelwise(lambda counts: counts * np.float32(1 / noise.correlation), usable)
     return Frame(raw, values, weight, present, noise, pixels.spacing)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..kernels import kernel
+from ..parallel import in_ranges
 from ..settings import NoiseModel, Settings
 from .faults import zeros_look_like_padding
 from .frame import Pixels
@@ -27,13 +28,13 @@ def _mixed(planes: Floats, z: int, y: int, x: int, lag: int) -> float:
 
 
 @kernel
-def _block_statistics(planes: Floats, depth: int, side: int) -> Floats:
+def _block_statistics(start: int, stop: int, planes: Floats, depth: int, side: int) -> Floats:
     """A row for each block: its mean, and its variance by six measures. NaN spreads to its blocks."""
-    count, rows, columns = planes.shape[0], planes.shape[1] // side, planes.shape[2] // side
-    blocks = np.zeros((count * rows * columns, 7))
+    rows, columns, blocks = planes.shape[1] // side, planes.shape[2] // side, np.zeros((stop - start, 7))
     slopes = np.empty((side, side))
     for block in range(len(blocks)):
-        z, top, left = block // (rows * columns), block // columns % rows * side, block % columns * side
+        z, place = divmod(start + block, rows * columns)
+        top, left = place // columns * side, place % columns * side
         total, squares, least, second, most = 0.0, 0.0, np.inf, -np.inf, -np.inf
         for y in range(top, top + side):
             for x in range(left, left + side):
@@ -166,7 +167,8 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
         return NoiseModel(sd=1e-6 * abs(low) or 1.0, level=low) if low == low else NoiseModel(sd=1.0)
     scaled, span = (planes - low) / (high - low), high - low
     for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
-        blocks = _block_statistics(scaled, depth, side)
+        count = len(scaled) * (scaled.shape[1] // side) * (scaled.shape[2] // side)
+        blocks = np.concatenate(in_ranges(_block_statistics, count, 16 * scaled.size, scaled, depth, side))
         blocks = blocks[(blocks[:, _LAG1] > 0) & np.isfinite(blocks[:, _DEPTH])]
         if len(blocks) >= min(50, max(scaled.size / 2000, 4)):
             break

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import Array, Floats, Labels, Mask
+from ..buffers import full
 from ..field.sweeps import link_flags
 from ..parallel import parallel_map
 from .coarse import Coarse
@@ -75,7 +76,7 @@ def _choose(guide: Floats, floor: Floats, coarse: Coarse, noise: float) -> tuple
     last = np.concatenate(parallel_map(grow, range(len(slabs))))
     last.sort()
     add_pixels(tree, last, slots[-2], np.empty(0, int), *image)
-    owners = np.zeros(guide.size, np.int32)
+    owners = full((guide.size,), 0)
     find_winners(last, tree.parents, tree.wins, owners)
     parallel_map(lambda order: find_winners(order, tree.parents, tree.wins, owners), orders)
     return owners.reshape(guide.shape), brightest_first(values, np.flatnonzero(tree.wins))[::-1] & PIXEL

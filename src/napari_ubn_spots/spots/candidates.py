@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..arrays import Floats, Labels, Mask
+from ..buffers import empty
 from ..image.filters import blur, in_pixels
 from ..image.pyramid import enlarge, fill_gaps, halve
 from ..parallel import both, pixelwise
@@ -41,10 +42,10 @@ def _background(scene: Scene, excluded: Labels) -> Floats:
 
 def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> tuple[Labels, Floats]:
     """`areas` with the holes that are well above the background filled, and that background."""
-    background, labelled = both(
-        partial(_background, scene, areas), lambda: ndimage.label(areas == 0), 8 * areas.size
+    gaps = empty(areas.shape, np.int32)
+    background, count = both(
+        partial(_background, scene, areas), lambda: ndimage.label(areas == 0, output=gaps), 8 * areas.size
     )
-    gaps, count = labelled
     enclosed = np.arange(count + 1) > 0
     for axis in np.flatnonzero(np.array(areas.shape) > 1):
         enclosed[gaps.take([0, -1], axis)] = False
@@ -75,7 +76,7 @@ def find_candidates(scene: Scene) -> Candidates:
     levels[1:] = np.minimum(levels, bottom + _HIGHEST_OUTLINE * (top - bottom))[1:]
     heights = look_up(levels, grow(areas, 1, steps))
     beside_gap = grow(pixelwise(lambda area: (area == 0).astype(np.int32), areas), 1, steps)
-    heights[beside_gap == 0] = -np.inf
+    np.putmask(heights, beside_gap == 0, -np.inf)
     heights, present = enlarge(heights, factors, shape), scene.frame.present
     mask = pixelwise(lambda value, height, there: (value > height) & there, scene.guide, heights, present)
     solid = pixelwise(lambda height, there: (height == -np.inf) & there, heights, present)

@@ -110,17 +110,19 @@ def faces_between(labels: Labels) -> Array:
 @kernel
 def _look_up(start: int, stop: int, labels: Labels, out: Labels, table: Labels) -> None:
     for i in range(uint64(start), uint64(stop)):
-        out[i] = table[uint64(labels[i])]
+        label = uint64(labels[i])
+        out[i] = table[label if label < uint64(len(table)) else uint64(0)]
 
 
-def look_up(table: Array, labels: Array) -> Array:
-    """`table[labels]` as int32 or float32, without numpy's copy of the labels as 64-bit indices."""
-    entries, out = (
-        table.astype(np.float32 if table.dtype.kind == "f" else np.int32, copy=False),
-        empty(labels.shape, np.int32),
-    )
-    each_pixel(_look_up, (np.ascontiguousarray(labels, np.int32), out), entries.view(np.int32))
-    return out.view(entries.dtype)
+def look_up(table: Array, labels: Array, out: Array | None = None) -> Array:
+    """`table[labels]` as int32 or float32, without numpy's copy of the labels as 64-bit indices.
+
+    A label beyond the table counts as 0. `out` may be `labels`.
+    """
+    entries = table.astype(np.float32 if table.dtype.kind == "f" else np.int32, copy=False)
+    out = empty(labels.shape, entries.dtype) if out is None else out
+    each_pixel(_look_up, (np.ascontiguousarray(labels, np.int32), out.view(np.int32)), entries.view(np.int32))
+    return out
 
 
 def relabel(labels: Labels, kept: Mask) -> Labels:

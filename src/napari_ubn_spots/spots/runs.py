@@ -1,11 +1,13 @@
 """Sums over the pixels of each label, which skip the background."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask
+from ..buffers import full
 from ..kernels import kernel
 from ..parallel import each_block, in_ranges
 from .coarse import Coarse
@@ -44,7 +46,7 @@ def _run_faces(start: int, stop: int, bounds: Array, labels: Labels, faces: Floa
 
 @kernel
 def _moments(bounds: Array, labels: Array, shape: tuple[int, ...], out: Floats) -> None:
-    """Add to each label's row its pixels' sums of z, y and x, and their number."""
+    """Add to each label's row its pixels' sums of z, y and x."""
     for run in range(len(labels)):
         row, x = divmod(uint64(bounds[0, run]), uint64(shape[2]))
         z, y = divmod(row, uint64(shape[1]))
@@ -52,7 +54,6 @@ def _moments(bounds: Array, labels: Array, shape: tuple[int, ...], out: Floats) 
         sums[0] += length * z
         sums[1] += length * y
         sums[2] += length * (x + (length - 1) / 2)
-        sums[3] += length
 
 
 @kernel
@@ -86,10 +87,13 @@ class Runs:
 
         bounds, owners = zip(*each_block(find, flat.size), strict=True)
         self.bounds, self.labels = np.concatenate(bounds, 1), np.concatenate(owners, dtype=np.intp)
-        moments = np.zeros((count + 1, 4))
-        _moments(self.bounds, self.labels, self.shape, moments)
-        self.sizes = moments[:, 3]
-        self.centres: list[Floats] = list(moments[:, :3].T / np.maximum(self.sizes, 1))
+        self.sizes = np.asarray(np.bincount(self.labels, self.bounds[1] - self.bounds[0], count + 1), float)
+
+    @cached_property
+    def centres(self) -> list[Floats]:
+        sums = np.zeros((self.count + 1, 3))
+        _moments(self.bounds, self.labels, self.shape, sums)
+        return list(sums.T / np.maximum(self.sizes, 1))
 
     def sum(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Each label's sum of float32 `values`, or of their products with `weights`."""
@@ -110,7 +114,7 @@ class Runs:
 
     def cover(self, chosen: Mask, coarse: Coarse) -> Labels:
         """On the coarse grid, 1 where a block holds a pixel of a `chosen` label."""
-        out, count = np.zeros(coarse.present.shape, np.int32), len(self.labels)
+        out, count = full(coarse.present.shape, 0), len(self.labels)
         in_ranges(
             _cover,
             count,

@@ -74,7 +74,7 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int, overvi
     fit = halve(median, coarse.factors)
     trend, levels = both(
         lambda: illumination(blur(fit, in_pixels(0.7, coarse.steps)), coarse.present, coarse.steps, noise),
-        lambda: _levels(sign * fit, coarse, noise, sign, overview),
+        lambda: _levels(fit if sign > 0 else -fit, coarse, noise, sign, overview),
         16 * fit.size,
     )
     usual, floor, opposite = levels
@@ -83,11 +83,11 @@ def build_scene(frame: Frame, median: Floats, variance: float, sign: int, overvi
     pixelwise(flatten, median, values, out=median)
     pixelwise(flatten, frame.values, values, out=values)
     guide = _guide(values, median, variance, frame.steps)
-    fit, trend = pixelwise(flatten, fit, trend, out=fit), sign * trend
+    fit, trend = pixelwise(flatten, fit, trend, out=fit), trend if sign > 0 else -trend
     for level in (usual, floor):
         pixelwise(np.subtract, level, trend, out=level)
     if opposite.any():
-        there = enlarge(opposite, coarse.factors, guide.shape) > 0
-        np.maximum(guide, interpolate(usual, guide.shape), out=guide, where=there)
+        least = pixelwise(lambda there, level: np.where(there, level, -np.inf), opposite, usual)
+        pixelwise(np.maximum, guide, enlarge(least, coarse.factors, guide.shape), out=guide)
         coarse = replace(coarse, present=coarse.present & ~opposite)
     return Scene(frame, sign, coarse, trend, fit, usual, floor, values, guide)

@@ -1,7 +1,6 @@
 """From the field's posterior to labelled spots and their probabilities."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from .candidates import find_candidates
 from .evidence import Surroundings, spot_probabilities
 from .flat import adopt_flat_spots, fit_flat_spots
 from .grid import look_up, relabel
-from .outline import draw_outlines
+from .outline import Outlines, draw_outlines
 from .overview import Overview
 from .runs import Runs
 from .scene import build_scene
@@ -48,28 +47,28 @@ def _segment(
     del scene, candidates
     progress.step(0.8, "Weighing the spots")
     labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
-    probability, flat = both(
-        partial(spot_probabilities, frame, surroundings, outlines, labels, overview.contrast),
-        partial(fit_flat_spots, frame, posterior, outlines),
+    probability, of_zones = both(
+        lambda: spot_probabilities(frame, surroundings, outlines, labels, overview.contrast),
+        lambda: (fit_flat_spots(frame, posterior, outlines), _size_variance(outlines)),
         8 * labels.size,
     )
-    if (
-        two_signs
-    ):  # the gaps between spots of one polarity stand out from them, but not from most of the image
+    flat, size_variance = of_zones
+    if two_signs:  # gaps between spots of one sign stand out from them, but not from most of the image
         runs = Runs(labels, outlines.runs.count)
-        probability *= (usual - background)[surroundings.coarse.places(runs.centres)] < 0.5 * runs.mean(
-            outlines.excess
-        )
+        sunk = (usual - background)[surroundings.coarse.places(runs.centres)]
+        probability *= sunk < 0.5 * runs.mean(outlines.excess)
     adopt_flat_spots(frame, posterior, outlines, flat, probability > 0.5, sign)
-    kept, zones = probability >= _LEAST_PROBABILITY, outlines.runs
-    inside, glow = side_probability(outlines.odds), np.maximum(outlines.glow, 0)
-    chances = look_up(probability * kept, outlines.zones)
-    del outlines
-    # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
+    kept = probability >= _LEAST_PROBABILITY
+    chances = look_up(probability * kept, outlines.zones, out=outlines.excess)
+    pixelwise(np.multiply, chances, side_probability(outlines.odds), out=chances)
+    return Spots(relabel(labels, kept), probability[kept], size_variance[kept], chances)
+
+
+def _size_variance(outlines: Outlines) -> Floats:
+    """Neighbouring rim pixels move together, and a soft edge leaves the outline's place open."""
+    zones, inside, glow = outlines.runs, side_probability(outlines.odds), np.maximum(outlines.glow, 0)
     size = zones.sum(inside)
-    size_variance = 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
-    pixelwise(np.multiply, inside, chances, out=inside)
-    return Spots(relabel(labels, kept), probability[kept], size_variance[kept], inside)
+    return 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
 
 
 def _join(first: Spots, second: Spots) -> Spots:

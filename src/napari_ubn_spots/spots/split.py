@@ -5,10 +5,9 @@ from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Triple
 from ..buffers import empty
-from ..field.sweeps import link_flags
 from ..image.filters import blur, in_pixels
 from ..kernels import kernel
-from ..parallel import each_pixel, flat_indices, pixelwise
+from ..parallel import each_pixel, flat_indices, in_ranges, pixelwise
 from .grid import faces_between, find_root, look_up, neighbour_offsets
 from .runs import Runs
 
@@ -19,17 +18,30 @@ _BUD = 0.35  # share of the larger part's thickness
 
 @kernel
 def _point_uphill(
-    start: int, stop: int, heights: Floats, flags: Array, uphill: Labels, basins: Labels, offsets: Array
+    start: int, stop: int, heights: Floats, offsets: Labels, uphill: Labels, basins: Labels
 ) -> None:
-    """Each pixel's highest neighbour. Its basin is 0 outside the mask, -2 at a peak, and -1 on a slope."""
-    for pixel in range(start, stop):
-        best, height = pixel, heights[uint64(pixel)]
-        if height > 0:
-            for side in range(6):
-                other = pixel + offsets[side] if flags[uint64(pixel)] >> side & 1 else pixel
-                higher = heights[uint64(other)] > height
-                best, height = other if higher else best, heights[uint64(other)] if higher else height
-        uphill[uint64(pixel)], basins[uint64(pixel)] = best, -1 - (best == pixel) if height > 0 else 0
+    """In some rows, the flat offset of each pixel's highest neighbour.
+
+    Its basin is 0 outside the mask, -2 at a peak, and -1 on a slope.
+    """
+    (depth, height, width), flat = heights.shape, heights.reshape(-1)
+    top = np.empty(width, np.float32)
+    for row in range(start, stop):
+        (z, y), first = divmod(row, height), uint64(row * width)
+        for x in range(uint64(width)):
+            top[x], uphill[first + x] = flat[first + x], 0
+        linked = z > 0, z < depth - 1, y > 0, y < height - 1, True, True
+        for side in range(6):
+            offset, beside = offsets[side], uint64(row * width + offsets[side] + (side == 4))
+            skip = uint64(side == 4)
+            for x in range(uint64(linked[side] * (width - (side >= 4)))):
+                value, best, way = flat[beside + x], top[skip + x], uphill[first + skip + x]
+                top[skip + x], uphill[first + skip + x] = (
+                    value if value > best else best,
+                    offset if value > best else way,
+                )
+        for x in range(uint64(width)):
+            basins[first + x] = (-1 - (uphill[first + x] == 0)) * (flat[first + x] > 0)
 
 
 @kernel
@@ -38,12 +50,12 @@ def _climb(start: int, stop: int, uphill: Labels, basins: Labels) -> None:
 
     Threads may meet on a path, but write the same to it.
     """
-    for pixel in range(uint64(start), uint64(stop)):
-        top = step = uint64(pixel)
-        while basins[top] < 0:
-            top = uint64(uphill[top])
+    for pixel in range(start, stop):
+        top = step = pixel
+        while basins[uint64(top)] < 0:
+            top += uphill[uint64(top)]
         while step != top:
-            basins[step], step = basins[top], uint64(uphill[step])
+            basins[uint64(step)], step = basins[uint64(top)], step + uphill[uint64(step)]
 
 
 @kernel
@@ -75,14 +87,15 @@ def _merge(
 
 def _basins(heights: Floats) -> tuple[Labels, Array]:
     """Each pixel labelled by the peak that it climbs to, and the flat index of each label's peak."""
-    uphill, basins = empty(heights.shape, np.int32), empty(heights.shape, np.int32)
-    each_pixel(
-        _point_uphill, (heights, link_flags(heights.shape), uphill, basins), neighbour_offsets(heights.shape)
+    uphill, basins = empty((heights.size,), np.int32), empty((heights.size,), np.int32)
+    offsets = neighbour_offsets(heights.shape).astype(np.int32)
+    in_ranges(
+        _point_uphill, len(heights) * heights.shape[1], 4 * heights.size, heights, offsets, uphill, basins
     )
     peaks = flat_indices(lambda basin: basin == -2, basins)
-    basins.reshape(-1)[peaks] = np.arange(1, len(peaks) + 1)
+    basins[peaks] = np.arange(1, len(peaks) + 1)
     each_pixel(_climb, (uphill, basins))
-    return basins, peaks
+    return basins.reshape(heights.shape), peaks
 
 
 def split_touching(depth: Floats, steps: Triple) -> tuple[Labels, int]:
@@ -90,7 +103,7 @@ def split_touching(depth: Floats, steps: Triple) -> tuple[Labels, int]:
     heights = blur(depth, in_pixels(1.2, steps))
     pixelwise(lambda height, deep: height * (deep > 0), heights, depth, out=heights)
     basins, peaks = _basins(heights)
-    faces, sizes = faces_between(basins), Runs(basins, len(peaks)).sizes.copy()
+    faces, sizes = faces_between(basins), Runs(basins, len(peaks)).sizes
     necks = heights.take(faces).min(0)
     order, used = np.argsort(-necks), [step for step in steps if np.isfinite(step)]
     ball = (4.19 if len(used) == 3 else 3.14) / float(np.prod(used))  # pixels in a ball of radius 1

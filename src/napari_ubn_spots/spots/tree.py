@@ -12,6 +12,7 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Floats, Labels, Mask
+from ..buffers import empty, full
 from ..kernels import inlined, kernel
 from .coarse import Coarse
 from .grid import find_root
@@ -45,9 +46,9 @@ class Tree(NamedTuple):
 
 def new_tree(pixels: int, peaks: int) -> Tree:
     return Tree(
-        roots=np.full(pixels, _UNSEEN, np.int32),
-        slots=np.empty(pixels, np.int32),
-        parents=np.empty(pixels, np.int32),
+        roots=full((pixels,), _UNSEEN),
+        slots=empty((pixels,), np.int32),
+        parents=empty((pixels,), np.int32),
         wins=np.zeros(pixels, bool),
         sums=np.empty((peaks, _BEST + 1)),
         newest=np.empty(peaks, np.int32),

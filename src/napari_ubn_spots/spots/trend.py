@@ -1,11 +1,16 @@
 """The trend of uneven illumination, estimated from slopes so that objects of any size leave it alone."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 from scipy import fft
 
 from ..arrays import Floats, Mask, Triple
+from ..buffers import empty
 from ..image.filters import blur, in_pixels
 from ..image.pyramid import enlarge, halve, interpolate
+from ..parallel import pixelwise
 
 _REACH = 8.0  # pixels of the grid given
 _GENTLE = 0.25  # noise SDs a pixel; a link much steeper than this is taken for an edge
@@ -24,28 +29,50 @@ def _integrate(slopes: dict[int, Floats], shape: tuple[int, ...]) -> Floats:
     return np.asarray(fft.idctn(fft.dctn(divergence) / stiffness))
 
 
+def _slope(values: Floats, axis: int) -> Floats:
+    """`np.gradient` without its temporaries."""
+    slope = empty(values.shape)
+    lines, out = values.swapaxes(axis, 0), slope.swapaxes(axis, 0)
+    np.subtract(lines[2:], lines[:-2], out=out[1:-1])
+    out[1:-1] *= 0.5
+    out[0], out[-1] = lines[1] - lines[0], lines[-1] - lines[-2]
+    return slope
+
+
 def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> Floats:
     """A smooth surface with the slope that `values` have away from edges."""
     axes = [axis for axis, length in enumerate(values.shape) if length > 1]
-    slopes = {axis: np.gradient(values, axis=axis) for axis in axes}
+    if not axes:
+        return np.zeros_like(values)
+    slopes = [_slope(values, axis) for axis in axes]
     middle = tuple((length + 1) // 2 for length in values.shape)
     coarse = tuple((length + 1) // 2 for length in middle)
-    typical = {axis: np.zeros(coarse, np.float32) for axis in axes}
+    units = [np.float32(1 / steps[axis]) for axis in axes]
 
     def local_mean(array: Floats) -> Floats:
         return blur(halve(halve(array)), in_pixels(_REACH / 4, steps))
 
-    for _ in range(2):  # on a steep trend, the second round tells edges better
-        surprise = np.ones_like(values)
-        for axis in axes:
-            departure = slopes[axis] - enlarge(typical[axis], (4, 4, 4), values.shape)
-            surprise += (departure / np.float32(steps[axis] * _GENTLE * noise)) ** 2
-        weight = present / surprise**2
+    def squared_length(vector: Iterable[Floats]) -> Floats:
+        return reduce(np.add, (np.square(part * unit) for part, unit in zip(vector, units, strict=True)))
+
+    def gentleness(known: Mask, *departures: Floats) -> Floats:
+        return known / np.square(1 + squared_length(departures) / np.float32((_GENTLE * noise) ** 2))
+
+    def weighted_means(weight: Floats, *arrays: Floats) -> list[Floats]:
         total = local_mean(weight) + np.float32(1e-20)
-        typical = {axis: local_mean(slopes[axis] * weight) / total for axis in axes}
+        return [local_mean(pixelwise(np.multiply, array, weight)) / total for array in arrays]
+
+    first = weighted_means(pixelwise(gentleness, present, *slopes), *slopes)
+    # On a steep trend, the departures from that first guess tell edges better.
+    departures = (
+        pixelwise(np.subtract, slope, enlarge(guess, (4, 4, 4), values.shape))
+        for slope, guess in zip(slopes, first, strict=True)
+    )
+    weight = pixelwise(gentleness, present, *departures)
+    scatter, *typical = weighted_means(
+        weight, pixelwise(lambda *parts: squared_length(parts), *slopes), *slopes
+    )
     # Illumination slopes one way over the whole reach. Texture and faint edges do not, and are left in.
-    agreement = sum((typical[axis] / np.float32(steps[axis])) ** 2 for axis in axes)
-    scatter = local_mean(weight * sum((slopes[axis] / np.float32(steps[axis])) ** 2 for axis in axes)) / total
-    trust = np.clip(2.5 * agreement / (scatter + np.float32(1e-20)) - 0.75, 0, 1)
-    typical = {axis: slope * trust for axis, slope in typical.items()}
-    return interpolate(interpolate(4 * _integrate(typical, coarse), middle), values.shape)
+    trust = np.clip(2.5 * squared_length(typical) / (scatter + np.float32(1e-20)) - 0.75, 0, 1)
+    trusted = {axis: slope * trust for axis, slope in zip(axes, typical, strict=True)}
+    return interpolate(interpolate(4 * _integrate(trusted, coarse), middle), values.shape)
