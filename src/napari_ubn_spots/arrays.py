@@ -11,5 +11,7 @@ Labels = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 Triple = tuple[float, float, float]
 """One number each for z, y and x."""
+Columns = dict[str, Array]
+"""A table, before it is worth the time that pandas takes to make one."""
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .arrays import Array, Labels
+from .arrays import Array, Columns, Labels
 from .image.layout import FrameIndex, Layout
 from .result import IMAGES, FrameResult, SpotResult, unreviewed
 from .settings import Calibration, Settings
 from .spots.grid import look_up
+from .spots.rows import join_rows
 
 
-def number_spots(tables: dict[FrameIndex, pd.DataFrame], layout: Layout) -> tuple[pd.DataFrame, Labels]:
+def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.DataFrame, Labels]:
     """The frames' tables as one, and the label given to each of their rows.
 
     Labels run from the most probable spot to the least, so those above any threshold are 1 to n.
     """
-    first, *others = tables.values()
-    joined = pd.concat([first, *others], ignore_index=True) if others else first
-    columns = {str(name): values.to_numpy() for name, values in joined.items()}
-    columns["t"], columns["c"] = np.repeat(list(tables), [len(table) for table in tables.values()], axis=0).T
+    parts = list(tables.values())
+    columns = join_rows(parts)
+    columns["t"], columns["c"] = np.repeat(list(tables), [len(part["x"]) for part in parts], axis=0).T
     columns["probability"] = columns["probability"].astype(float).round(4)
     order = np.argsort(-columns["probability"], kind="stable")
     labels = np.empty(len(order), np.int32)
@@ -45,7 +45,7 @@ class Assembly:
     ) -> None:
         self._layout, self._calibrations, self._settings = layout, calibrations, settings
         self._arrays: dict[str, Array] = {}
-        self._tables: dict[FrameIndex, pd.DataFrame] = {}
+        self._tables: dict[FrameIndex, Columns] = {}
         self._lock = threading.Lock()
 
     def add(self, index: FrameIndex, found: FrameResult) -> int:
@@ -61,7 +61,7 @@ class Assembly:
                     empty = 0 if name in ("candidates", "probability") else np.nan
                     self._arrays[name] = np.full(layout.result_shape, empty, values.dtype)
                 layout.view(self._arrays[name], index)[...] = values
-            self._tables[index] = found.table
+            self._tables[index] = found.columns
             return len(self._tables)
 
     def result(self) -> SpotResult:
@@ -69,10 +69,10 @@ class Assembly:
         table, labels = number_spots(tables, self._layout)
         candidates, start = self._arrays["candidates"], 0
         for index, rows in tables.items():
-            lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows)]])
+            lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows["x"])]])
             frame = self._layout.view(candidates, index)
             frame[...] = look_up(lookup, frame, out=frame if frame.flags.c_contiguous else None)
-            start += len(rows)
+            start += len(rows["x"])
         images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         return SpotResult(
             **images,

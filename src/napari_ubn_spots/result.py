@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from .arrays import Array, Floats, Labels, Mask
+from .arrays import Array, Columns, Floats, Labels, Mask
 from .image.layout import FrameIndex, Layout
 from .parallel import pixelwise
 from .settings import Calibration, Settings
@@ -34,8 +34,8 @@ class FrameResult:
     images: dict[str, Floats]
     candidates: Labels
     """Every possible spot, however unlikely, labelled 1 to n."""
-    table: pd.DataFrame
-    """Row k is label k + 1. It starts with z, y, x and probability, and has no label column."""
+    columns: Columns
+    """Row k is label k + 1. They start with z, y, x and probability, and none holds the label."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -91,7 +91,7 @@ def test_the_first_format_still_opens():
     assert (old.lower < old.upper).all()
     # A preview refits with the saved calibration.
     again = detect_frame(Pixels(old.image[:1]), old.calibrations[0, 0], old.settings, Progress())
-    assert (again.table["probability"] > 0.5).sum() == 2
+    assert (again.columns["probability"] > 0.5).sum() == 2
 
 
 def test_a_result_without_spots(tmp_path):

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy import ndimage
 
-from ..arrays import Array, Box, Labels
+from ..arrays import Array, Box, Columns, Labels
 from ..atomic import replacing
 from ..files.pyramid import Pyramid, on_stored_axes, stored_axes
 from ..image.layout import FrameIndex, Layout
@@ -15,7 +14,7 @@ from ..pipeline import FrameReader, detect_frame
 from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, Settings
-from ..spots.rows import shifted
+from ..spots.rows import shifted, take_rows
 from .seams import SAME_SPOT, Sighting
 from .tiling import Tiling, bounds_of, box_of, common
 from .workspace import check_reachable
@@ -37,23 +36,24 @@ class Tile:
 class Findings:
     """The spots of one window, in the frame's coordinates."""
 
-    table: pd.DataFrame
+    table: Columns
     """The spots well inside the tile, which are final, and then one row for each sighting."""
     sightings: list[Sighting]
 
     @property
+    def rows(self) -> int:
+        return len(self.table["x"])
+
+    @property
     def final(self) -> int:
-        return len(self.table) - len(self.sightings)
+        return self.rows - len(self.sightings)
 
     def keeping(self, chosen: set[Sighting]) -> "Findings":
         rows = np.array([True] * self.final + [one in chosen for one in self.sightings], bool)
-        return Findings(self.table[rows], [one for one in self.sightings if one in chosen])
+        return Findings(take_rows(self.table, rows), [one for one in self.sightings if one in chosen])
 
     def save(self, path: Path) -> None:
-        arrays = {
-            f"column:{name}": np.array(column.tolist() if column.dtype.kind == "O" else column)
-            for name, column in self.table.items()
-        }
+        arrays = {f"column:{name}": column for name, column in self.table.items()}
         arrays["bounds"] = np.array([one.bounds for one in self.sightings], int)
         arrays["room"] = np.array([one.room for one in self.sightings])
         arrays["ends"] = np.cumsum([0, *(len(one.bits) for one in self.sightings)])
@@ -68,7 +68,7 @@ class Findings:
                 name.removeprefix("column:"): file[name] for name in file if name.startswith("column:")
             }
             bits = np.split(file["bits"], file["ends"][1:-1])
-            return cls(pd.DataFrame(columns), list(map(Sighting, file["bounds"], bits, file["room"])))
+            return cls(columns, list(map(Sighting, file["bounds"], bits, file["room"])))
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Job:
         self.final_spots.write(place, self._stored(numbers[found.candidates[box_of(tile.core, window)]]))
         sighted = np.flatnonzero(touching & ~final).tolist()
         findings = Findings(
-            shifted(found.table.iloc[[*np.flatnonzero(final), *sighted]], window[0]),
+            shifted(take_rows(found.columns, [*np.flatnonzero(final), *sighted]), window[0]),
             [self._sighting(found, row, bounds[row], window) for row in sighted],
         )
         findings.save(self.checkpoint(tile))
@@ -147,7 +147,7 @@ class Job:
                 error = self._under(self.images["probability"], index, sighting) - probability[sighting.mask]
                 misjudged = np.abs(error).sum() > _MISJUDGED * sighting.size
                 new[row] = replace(sighting, probability=probability.copy()) if misjudged else sighting
-        return Findings(shifted(found.table.iloc[list(new)], window[0]), list(new.values()))
+        return Findings(shifted(take_rows(found.columns, list(new)), window[0]), list(new.values()))
 
     def paint(self, painting: Painting, progress: Progress) -> None:
         """Write a tile's part of the label images."""
@@ -211,7 +211,7 @@ def _hull(bounds: Array) -> Array:
 def _spot_bounds(found: FrameResult) -> Array:
     """The bounds of each row. A point whose neighbours took all its pixels has those of its position."""
     near = np.clip(
-        found.table[["z", "y", "x"]].to_numpy(float).round(), 0, np.array(found.candidates.shape) - 1
+        np.stack([found.columns[axis] for axis in "zyx"], 1).round(), 0, np.array(found.candidates.shape) - 1
     )
     bounds = np.stack([near, near + 1], axis=1).astype(int)
     if len(bounds):

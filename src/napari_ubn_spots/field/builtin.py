@@ -33,7 +33,7 @@ class Grid:
         self.strides = np.array([height * width if depth > 1 else 0, width])
         self.margin = int(self.strides.max())
         flags = link_flags(self.shape) if flags is None else flags
-        self.spans = _spans(self.size, self.margin)
+        self.spans = _spans(depth, height * width, width)
         self.data = model.values.reshape(-1), model.precision.reshape(-1), flags.reshape(-1)
 
     def blank(self) -> Floats:
@@ -83,11 +83,11 @@ def _schedule(links: Links) -> Floats:
     return np.concatenate([first, _rows(sweeps, stiffness, slope, curvature, step, momentum)])
 
 
-def _spans(size: int, margin: int) -> tuple[Array, Array]:
-    """The ranges that a pass sweeps: blocks that shrink by a row or plane a sweep, then the gaps left."""
-    reach = np.arange(_SWEEPS_A_PASS) * margin
-    count = max(size // max(_BLOCK_PIXELS, 2 * _SWEEPS_A_PASS * margin), 1)
-    cuts = np.arange(count + 1)[:, None] * size // count
+def _spans(depth: int, plane: int, line: int) -> tuple[Array, Array]:
+    """The ranges of each plane that a pass sweeps: blocks that shrink by a row a sweep, then the gaps."""
+    reach = np.arange(_SWEEPS_A_PASS) * line
+    count = max(plane // max(_BLOCK_PIXELS // depth, 2 * _SWEEPS_A_PASS * line), 1)
+    cuts = np.arange(count + 1)[:, None] * plane // count
     before, after = cuts - reach, cuts + reach
     after[0], before[-1] = cuts[0], cuts[-1]
     return np.stack([after[:-1], before[1:]], -1), np.stack([before[1:-1], after[1:-1]], -1)
@@ -99,7 +99,7 @@ def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
     for done in range(0, len(schedule), _SWEEPS_A_PASS):
         progress.step(done / len(schedule), "Fitting the field")
         rows = schedule[done : done + _SWEEPS_A_PASS]
-        for spans in grid.spans:
+        for spans in filter(len, grid.spans):
             in_ranges(
                 relax_blocks, len(spans), 16 * grid.size, spans, even, odd, grid.data, grid.strides, rows
             )

@@ -92,13 +92,17 @@ def relax_blocks(
     strides: Array,
     schedule: Floats,
 ) -> None:
-    """Run the schedule's sweeps block by block, while each is in cache. `spans[block, sweep]` is a range."""
+    """Run the schedule's sweeps block by block, while each is in cache.
+
+    `spans[block, sweep]` is a range of a flattened plane, and the block has that range of every plane.
+    """
+    size = len(data[0])
     for block in range(start, stop):
         for sweep in range(len(schedule)):
             mean, last = (odd, even) if sweep % 2 else (even, odd)
-            _relaxed_sweep(
-                spans[block, sweep, 0], spans[block, sweep, 1], mean, last, data, strides, schedule[sweep]
-            )
+            first, end = spans[block, sweep, 0], spans[block, sweep, 1]
+            for plane in range(0, size, strides[0] or size):
+                _relaxed_sweep(plane + first, plane + end, mean, last, data, strides, schedule[sweep])
 
 
 @inlined

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy import float32, uint64
 
-from ..arrays import Floats, Labels, Mask
+from ..arrays import Columns, Floats, Labels, Mask
 from ..buffers import empty
 from ..field.fit import fit_field
 from ..field.intervals import marginals, quantile_images
@@ -119,7 +118,7 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     del posterior
     chances = mixture.probability(sources["score"], optics.dims)
 
-    def describe() -> tuple[Floats, Labels, pd.DataFrame]:
+    def describe() -> tuple[Floats, Labels, Columns]:
         probability, labels, sizes = outline(sources, chances, frame.present, optics)
         return probability, labels, tabulate(sources, chances, sizes, frame, optics, settings.level)
 
@@ -131,7 +130,7 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     return FrameResult(images | {"probability": probability}, labels, table)
 
 
-def measure_points(frame: Frame, positions: Floats, calibration: Calibration, level: float) -> pd.DataFrame:
+def measure_points(frame: Frame, positions: Floats, calibration: Calibration, level: float) -> Columns:
     """The table of a `FrameResult` for puncta at `positions` (z, y, x), in order and with probability 1.
 
     A point settles on the spot under it, bright or dark. Where there is none, it stays where it is.

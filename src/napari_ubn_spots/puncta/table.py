@@ -3,9 +3,8 @@
 from statistics import NormalDist
 
 import numpy as np
-import pandas as pd
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Columns, Floats
 from ..image.frame import Frame
 from .model import Optics, Sources
 
@@ -26,7 +25,7 @@ def _touches_edge(sources: Sources, frame: Frame, optics: Optics) -> Array:
 
 def tabulate(
     sources: Sources, chances: Floats, sizes: Array, frame: Frame, optics: Optics, level: float
-) -> pd.DataFrame:
+) -> Columns:
     """One row for each source. `sizes` are their masks' pixel counts."""
     normal, noise, first = NormalDist().inv_cdf((1 + level) / 2), frame.noise, 3 - optics.dims
 
@@ -38,7 +37,7 @@ def tabulate(
     vaguer = wider * np.hypot(1, _SELECTION / np.maximum(sources["score"], 3))
     amplitude = sources["amplitude"] * noise.sd
     flux = amplitude * (np.sqrt(2 * np.pi) * sources["width"][:, first:]).prod(1)
-    columns: dict[str, Array] = {axis: sources["position"][:, k] for k, axis in enumerate("zyx")}
+    columns: Columns = {axis: sources["position"][:, k] for k, axis in enumerate("zyx")}
     columns["probability"] = chances
     for k, axis in enumerate("zyx"):
         columns |= interval(axis, sources["position"][:, k], sources["position_sd"][:, k] * vaguer)
@@ -52,4 +51,4 @@ def tabulate(
         "saturated": sources["saturated"],
         "touches_edge": _touches_edge(sources, frame, optics),
     }
-    return pd.DataFrame(columns)
+    return columns

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from skimage.segmentation import relabel_sequential
 
-from ..arrays import Array, Box, Labels
+from ..arrays import Array, Box, Columns, Labels
 from ..assemble import number_spots
 from ..image.frame import Frame, prepare_frame
 from ..image.layout import FrameIndex
 from ..pipeline import frame_reader
 from ..result import SpotResult
 from ..spots.measure import measure_regions
-from ..spots.rows import shifted
+from ..spots.rows import shifted, take_rows
 from .spots import box_around, corner, frame_at, positions, zyx_of
 
 _SURROUNDINGS = 32  # pixels round a spot, from which its background is taken
@@ -29,7 +29,7 @@ def _surroundings(result: SpotResult, points: Array) -> tuple[FrameIndex, Box, F
     return index, box, prepare_frame(pixels, result.calibrations[index].noise)
 
 
-def _as_row(table: pd.DataFrame, label: int, index: FrameIndex, box: Box, result: SpotResult) -> pd.DataFrame:
+def _as_row(table: Columns, label: int, index: FrameIndex, box: Box, result: SpotResult) -> pd.DataFrame:
     """One row of a crop's table, as a row of the result's."""
     return number_spots({index: shifted(table, corner(box))}, result.layout)[0].assign(label=label)
 
@@ -44,7 +44,7 @@ def measure_outline(result: SpotResult, candidates: Labels, label: int, pixels: 
     shown = np.isin(nearby, [label, *result.candidate_table["label"].to_numpy()[result.kept]])
     labels, renumbered, _ = relabel_sequential(np.where(shown, nearby, 0))
     table = measure_regions(frame, labels.astype(np.int32), result.calibrations[index], result.settings.level)
-    return _as_row(table.iloc[[renumbered[label] - 1]], label, index, box, result)
+    return _as_row(take_rows(table, [renumbered[label] - 1]), label, index, box, result)
 
 
 def measure_point(result: SpotResult, label: int, point: Array) -> pd.DataFrame:
@@ -61,4 +61,4 @@ def measure_point(result: SpotResult, label: int, point: Array) -> pd.DataFrame:
     ) - corner(box)
     inside = points[(points < np.array(frame.raw.shape) - 0.5).all(axis=1) & (points >= -0.5).all(axis=1)]
     table = measure_points(frame, inside, result.calibrations[index], result.settings.level)
-    return _as_row(table.iloc[:1], label, index, box, result)
+    return _as_row(take_rows(table, [0]), label, index, box, result)

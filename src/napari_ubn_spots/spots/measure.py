@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Labels, Mask
+from ..arrays import Array, Columns, Floats, Labels, Mask
 from ..image.filters import relative_spacing
 from ..image.frame import Frame
 from ..image.layout import Layout
@@ -71,7 +71,7 @@ def measure_regions(
     level: float,
     probability: Floats | None = None,
     size_variance: Floats | None = None,
-) -> pd.DataFrame:
+) -> Columns:
     """The table of a `FrameResult` for labels 1 to n. `frame` may be a crop.
 
     Without a `probability` and `size_variance` for each label, the outlines are taken as certain.
@@ -103,7 +103,7 @@ def measure_regions(
         "saturated": saturated,
         "touches_edge": _beside_missing_data(labels, frame.present, count),
     }
-    return pd.DataFrame({name: values[1:] for name, values in columns.items()}, copy=False)
+    return {name: values[1:] for name, values in columns.items()}
 
 
 def measure_other(

@@ -31,7 +31,7 @@ def _local_median(sample: Floats, shape: tuple[int, ...]) -> Floats:
 def _is_network(below: Mask) -> bool:
     """Whether much of `below` is connected over a long way, as the background between crowded spots is."""
     parts = empty(below.shape, np.int32)
-    count = ndimage.label(below, np.ones((3, 3, 3)), parts)
+    count = ndimage.label(below, np.ones((3, 3, 3)), output=parts)
     longest = np.minimum(_WIDEST_OBJECT, 0.7 * np.array(below.shape[1:]))
     extents = np.array([[cut.stop - cut.start for cut in box[1:]] for box in ndimage.find_objects(parts)])
     sizes = np.bincount(parts[below])[1:]

@@ -1,9 +1,11 @@
 """The rows of a spot table: which frame each is in, and moving them out of a crop."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, Columns
 from ..image.layout import FrameIndex
 
 
@@ -16,12 +18,19 @@ def rows_by_frame(table: pd.DataFrame) -> dict[FrameIndex, Array]:
     }
 
 
-def shifted(table: pd.DataFrame, corner: Array) -> pd.DataFrame:
+def take_rows(table: Columns, rows: Any) -> Columns:
+    return {name: values[rows] for name, values in table.items()}
+
+
+def join_rows(tables: list[Columns]) -> Columns:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def shifted(table: Columns, corner: Array) -> Columns:
     """The table of a crop that starts at `corner` (z, y, x), in the frame's coordinates."""
-    moved = {
+    return table | {
         name: table[name] + float(offset)
         for axis, offset in zip("zyx", corner, strict=True)
         for name in (axis, f"{axis}_lower", f"{axis}_upper")
         if name in table
     }
-    return table.assign(**moved).reset_index(drop=True)

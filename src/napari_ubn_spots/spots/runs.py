@@ -87,7 +87,9 @@ class Runs:
 
         bounds, owners = zip(*each_block(find, flat.size), strict=True)
         self.bounds, self.labels = np.concatenate(bounds, 1), np.concatenate(owners, dtype=np.intp)
-        self.sizes = np.asarray(np.bincount(self.labels, self.bounds[1] - self.bounds[0], count + 1), float)
+        self.sizes: Floats = np.asarray(
+            np.bincount(self.labels, self.bounds[1] - self.bounds[0], count + 1), float
+        )
 
     @cached_property
     def centres(self) -> list[Floats]:

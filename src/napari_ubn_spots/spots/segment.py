@@ -68,7 +68,7 @@ def _size_variance(outlines: Outlines) -> Floats:
     """Neighbouring rim pixels move together, and a soft edge leaves the outline's place open."""
     zones, inside, glow = outlines.runs, side_probability(outlines.odds), np.maximum(outlines.glow, 0)
     size = zones.sum(inside)
-    return 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
+    return np.asarray(9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2)
 
 
 def _join(first: Spots, second: Spots) -> Spots:

@@ -56,7 +56,8 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
         return reduce(np.add, (np.square(part * unit) for part, unit in zip(vector, units, strict=True)))
 
     def gentleness(known: Mask, *departures: Floats) -> Floats:
-        return known / np.square(1 + squared_length(departures) / np.float32((_GENTLE * noise) ** 2))
+        surprise = 1 + squared_length(departures) / np.float32((_GENTLE * noise) ** 2)
+        return np.asarray(known / np.square(surprise))
 
     def weighted_means(weight: Floats, *arrays: Floats) -> list[Floats]:
         total = local_mean(weight) + np.float32(1e-20)
@@ -74,5 +75,5 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
     )
     # Illumination slopes one way over the whole reach. Texture and faint edges do not, and are left in.
     trust = np.clip(2.5 * squared_length(typical) / (scatter + np.float32(1e-20)) - 0.75, 0, 1)
-    trusted = {axis: slope * trust for axis, slope in zip(axes, typical, strict=True)}
+    trusted: dict[int, Floats] = {axis: slope * trust for axis, slope in zip(axes, typical, strict=True)}
     return interpolate(interpolate(4 * _integrate(trusted, coarse), middle), values.shape)
