@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import metrics
@@ -55,9 +56,28 @@ def row(work, figure, target=""):
     print(f"| {work} | {figure} | {target} |", flush=True)
 
 
+def compared(mine, theirs):
+    return f"{theirs / mine:.1f} times ({mine:.3f} s against {theirs:.3f} s)"
+
+
 def race(work, ours, peer, target):
-    mine, theirs = seconds(ours), seconds(peer, 3)
-    row(work, f"{theirs / mine:.1f} times ({mine:.3f} s against {theirs:.3f} s)", target)
+    row(work, compared(seconds(ours), seconds(peer, 3)), target)
+
+
+def threads(work, job):
+    """Runs on one thread and on all take turns, so that a busy spell of the machine slows both."""
+    job()
+    times = []
+    for _ in range(10):
+        with single_thread():
+            one = seconds(job, 1, warm=False)
+        times.append((one, seconds(job, 1, warm=False)))
+    one, every = np.min(times, axis=0)
+    row(
+        f"All threads against one, {work}",
+        f"{one / every:.2f} times ({every:.2f} s against {one:.2f} s)",
+        1.7,
+    )
 
 
 def python(code, **environment):
@@ -67,7 +87,13 @@ def python(code, **environment):
 
 
 def peers_section(_):
-    for shape in [(256, 256), (64, 192, 192), (1024, 1024)]:
+    small = [scenes.ellipsoids((256, 256), 2, RNG).image for _ in range(20)]
+    times = np.array([(seconds(whole_call(i)), seconds(lambda i=i: peers.tv_pipeline(i), 3)) for i in small])
+    early = times[:, 1] < np.sqrt(times[:, 1].min() * times[:, 1].max())  # TV's time has two modes
+    for name, chosen in [("stops early", early), ("runs on", ~early)]:
+        mine, theirs = np.median(times[chosen], axis=0)
+        row(f"Regions (256, 256), the {chosen.sum()} of 20 on which TV {name}", compared(mine, theirs), 2)
+    for shape in [(64, 192, 192), (1024, 1024)]:
         image = scenes.ellipsoids(shape, 2, RNG).image
         race(
             f"Regions {shape} against the TV pipeline",
@@ -135,10 +161,13 @@ def scaling(_):
             f"{large / small:.1f} times the time ({large:.2f} s)",
             "at most 12",
         )
-        job = whole_call(make(2048), kind=kind)
-        with single_thread():
-            one = seconds(job, 3)
-        row(f"All threads against one, {kind} (2048, 2048)", f"{one / seconds(job, 3):.2f} times", 1.7)
+        threads(f"{kind} (2048, 2048)", whole_call(make(2048), kind=kind))
+    job = whole_call(scenes.camera((2016, 2016), RNG).image)
+    threads("regions under uneven light (2016, 2016)", job)
+    threads("regions (20, 512, 512)", whole_call(scenes.ellipsoids((20, 512, 512), 2, RNG).image))
+    with ThreadPoolExecutor(2) as pool:
+        together = seconds(lambda: [fit.result() for fit in (pool.submit(job), pool.submit(job))])
+    row("Two fits at once", f"{together / seconds(job) / 2:.2f} times the time of one after the other")
     for kind, few, many in [
         ("regions", *(scenes.ellipsoids((2048, 2048), 4, RNG, pitch).image for pitch in (64, 20))),
         ("puncta", *(scenes.puncta((2048, 2048), 5, FLAT, RNG, pitch).image for pitch in (19, 6))),

@@ -53,7 +53,8 @@ def illumination(values: Floats, present: Mask, steps: Triple, noise: float) -> 
         return blur(halve(halve(array)), in_pixels(_REACH / 4, steps))
 
     def squared_length(vector: Iterable[Floats]) -> Floats:
-        return reduce(np.add, (np.square(part * unit) for part, unit in zip(vector, units, strict=True)))
+        squares = (np.square(part * unit) for part, unit in zip(vector, units, strict=True))
+        return np.asarray(reduce(np.add, squares))
 
     def gentleness(known: Mask, *departures: Floats) -> Floats:
         surprise = 1 + squared_length(departures) / np.float32((_GENTLE * noise) ** 2)
