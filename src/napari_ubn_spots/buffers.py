@@ -14,7 +14,7 @@ from contextvars import ContextVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, Labels
+from .arrays import Array
 
 _SMALLEST = 2**19  # pixels; malloc reuses the memory of smaller arrays by itself
 _SLACK = 1.15  # how much larger than an array its block may be
@@ -63,9 +63,8 @@ def reusing_memory() -> Iterator[None]:
         _pool.reset(token)
 
 
-def full(shape: tuple[int, ...], value: int) -> Labels:
-    """An int32 array like `empty`, with `value` everywhere."""
-    array = empty(shape, np.int32)
+def full(shape: tuple[int, ...], value: int, dtype: DTypeLike = np.int32) -> Array:
+    array = empty(shape, dtype)
     array.fill(value)
     return array
 

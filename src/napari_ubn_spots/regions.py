@@ -38,7 +38,7 @@ def calibrate(
     prior, overview = both(
         lambda: choose_prior(sample, settings, progress),
         lambda: take_overview(sample),
-        16 * sample[0].values.size,
+        8 * sample[0].values.size,
     )
     (smoothing, edge_cost), learned = prior, overview._asdict()
     return [

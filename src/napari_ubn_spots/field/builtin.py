@@ -101,7 +101,7 @@ def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
         rows = schedule[done : done + _SWEEPS_A_PASS]
         for spans in filter(len, grid.spans):
             in_ranges(
-                relax_blocks, len(spans), 16 * grid.size, spans, even, odd, grid.data, grid.strides, rows
+                relax_blocks, len(spans), 12 * grid.size, spans, even, odd, grid.data, grid.strides, rows
             )
     return even
 

@@ -45,8 +45,8 @@ class Posterior:
     least_variance: float = 0.0
     """That of a pixel far from any edge."""
 
-    def median(self) -> Floats:
-        out = empty(self.mean.shape)
+    def median(self, out: Floats | None = None) -> Floats:
+        out = empty(self.mean.shape) if out is None else out
         each_pixel(_medians, (self.mean, self.jump, self.odds, out))
         return out
 
@@ -154,19 +154,25 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
     return near
 
 
-def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Progress) -> Posterior:
-    progress.step(0, "Working out the intervals")
-    mean = np.ascontiguousarray(field.mean)
+def _other_side(frame: Frame, mean: Floats, smoothing: float) -> tuple[Floats, Floats]:
+    """`Posterior.jump` and `Posterior.odds`."""
     reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
     jump, evidence, sides = local_maximum(mean, reach), local_maximum(mean, reach, -1), empty(mean.shape)
     # Over the reach, unbroken links alone change the field by a few times s.
-    least = 3 * frame.independent_sd / calibration.smoothing
+    least = 3 * frame.independent_sd / smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
-    odds = side_log_odds(evidence, sides, frame.steps, rounds=1)
-    del evidence, sides
-    progress.step(0.5, "Working out the intervals")
-    links = Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
+    return jump, side_log_odds(evidence, sides, frame.steps, rounds=1)
+
+
+def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Progress) -> Posterior:
+    progress.step(0, "Working out the intervals")
+    mean, links = (
+        np.ascontiguousarray(field.mean),
+        Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps),
+    )
     hold, bulk = links.loosen(links.hold, ELBO_SWEEPS, spread=3), _bulk_variance(links.hold)
+    jump, odds = _other_side(frame, mean, calibration.smoothing)
+    progress.step(0.5, "Working out the intervals")
     return Posterior(
         mean, _standard_deviation(frame, field, hold, bulk), jump, odds, bulk * frame.noise.correlation
     )

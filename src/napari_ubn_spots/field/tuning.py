@@ -93,7 +93,7 @@ def _errors(
         fit = grid.unflatten(relax(rung, grid, progress.silent())) * (scale * tiles.independent_sd)
         return np.asarray(importance * (fit - held_out) ** 2, np.float32).ravel()
 
-    return np.array(parallel_map(errors, candidates))
+    return np.array(parallel_map(errors, candidates, 8 * len(candidates) * grid.size))
 
 
 def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:

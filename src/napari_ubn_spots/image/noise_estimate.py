@@ -168,7 +168,7 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
     scaled, span = (planes - low) / (high - low), high - low
     for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
         count = len(scaled) * (scaled.shape[1] // side) * (scaled.shape[2] // side)
-        blocks = np.concatenate(in_ranges(_block_statistics, count, 16 * scaled.size, scaled, depth, side))
+        blocks = np.concatenate(in_ranges(_block_statistics, count, 8 * scaled.size, scaled, depth, side))
         blocks = blocks[(blocks[:, _LAG1] > 0) & np.isfinite(blocks[:, _DEPTH])]
         if len(blocks) >= min(50, max(scaled.size / 2000, 4)):
             break

@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ..arrays import Array, Floats, Labels, Mask
+from ..buffers import full
 from ..image.frame import Frame
 from ..kernels import kernel
 from ..parallel import in_ranges
@@ -92,7 +93,7 @@ def add_light(
 
 def outline(sources: Sources, chances: Floats, present: Mask, optics: Optics) -> tuple[Floats, Labels, Array]:
     """The probability image, the labels of all `sources`, and the number of pixels with each label."""
-    probability, labels = np.zeros(present.shape, np.float32), np.zeros(present.shape, np.int32)
+    probability, labels = full(present.shape, 0, np.float32), full(present.shape, 0)
     _outline(sources, chances, optics.unit, present, probability, labels)
     labels[pixels_of(sources)] = np.arange(1, len(sources) + 1)
     return probability, labels, np.bincount(labels[labels > 0], minlength=len(sources) + 1)[1:]

@@ -46,4 +46,4 @@ class Coarse:
 def _whole_blocks(present: Mask, factors: tuple[int, ...]) -> Mask:
     if present.all():
         return np.ones(-(-np.array(present.shape) // factors), bool)
-    return np.asarray(halve(present, factors) == 1)
+    return np.asarray(halve(pixelwise(lambda known: known.astype(np.float32), present), factors) == 1)

@@ -48,7 +48,7 @@ def fit_flat_spots(frame: Frame, posterior: Posterior, outlines: Outlines) -> Fl
     """A row for each spot: 1 if it is flat and sharp-edged, then its contrast and that contrast's SD."""
     zones, inside = outlines.runs, side_probability(outlines.odds, 1.5)
     pixels, along = np.maximum(zones.sum(inside, inside), 1e-9), zones.sum(inside, outlines.excess)
-    residual = pixelwise(np.subtract, frame.values, posterior.median(), out=inside)
+    residual = pixelwise(np.subtract, frame.values, posterior.median(out=inside), out=inside)
     flat_error = zones.sum(outlines.excess, outlines.excess) - along**2 / pixels
     allowance = _FIELD_OVERFIT * frame.noise.correlation * zones.sizes
     is_flat = flat_error < zones.sum(residual, residual) + allowance
