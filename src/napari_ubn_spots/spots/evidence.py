@@ -130,7 +130,7 @@ def spot_probabilities(
     least = np.maximum(least, _LEFT_BY_TREND * edgeless * _unevenness(surroundings)[places])
     above_texture = expit(8 * np.log(contrast / (least + 1e-12))) * (runs.sizes > 0)
     faint_and_real = expit(log_odds) * above_texture * expit(6 - log_odds / 5)
-    company = _company(
-        centres, frame.steps, faint_and_real, np.flatnonzero((log_odds > -9) & (log_odds < 60))
-    )
+    # Empty labels have no place, and would all pair up at the origin.
+    members = np.flatnonzero((log_odds > -9) & (log_odds < 60) & (runs.sizes > 0))
+    company = _company(centres, frame.steps, faint_and_real, members)
     return np.asarray(expit(log_odds + np.log1p(_COMPANY * company)) * above_texture)
