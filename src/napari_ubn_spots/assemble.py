@@ -11,7 +11,7 @@ from .image.layout import FrameIndex, Layout
 from .result import IMAGES, FrameResult, SpotResult, unreviewed
 from .settings import Calibration, Settings
 from .spots.grid import look_up
-from .spots.rows import join_rows
+from .spots.rows import join_rows, row_count
 
 
 def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.DataFrame, Labels]:
@@ -21,7 +21,7 @@ def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.
     """
     parts = list(tables.values())
     columns = join_rows(parts)
-    columns["t"], columns["c"] = np.repeat(list(tables), [len(part["x"]) for part in parts], axis=0).T
+    columns["t"], columns["c"] = np.repeat(list(tables), [row_count(part) for part in parts], axis=0).T
     columns["probability"] = columns["probability"].astype(float).round(4)
     order = np.argsort(-columns["probability"], kind="stable")
     labels = np.empty(len(order), np.int32)
@@ -69,10 +69,10 @@ class Assembly:
         table, labels = number_spots(tables, self._layout)
         candidates, start = self._arrays["candidates"], 0
         for index, rows in tables.items():
-            lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + len(rows["x"])]])
+            lookup = np.concatenate([np.zeros(1, np.int32), labels[start : start + row_count(rows)]])
             frame = self._layout.view(candidates, index)
             frame[...] = look_up(lookup, frame, out=frame if frame.flags.c_contiguous else None)
-            start += len(rows["x"])
+            start += row_count(rows)
         images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         return SpotResult(
             **images,

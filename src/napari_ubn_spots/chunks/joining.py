@@ -11,7 +11,7 @@ from ..assemble import number_spots
 from ..image.layout import FrameIndex
 from ..progress import Progress
 from ..result import IMAGES, SpotResult
-from ..spots.rows import join_rows
+from ..spots.rows import join_rows, row_count
 from ..tasks import run_tasks
 from .seams import Sighting, choose, unexplained
 from .tile_tasks import Findings, Job, Painting, Tile
@@ -32,7 +32,7 @@ def join(
     result = SpotResult(
         **no_images, candidate_table=table, calibrations={}, settings=job.settings, layout=job.layout
     )
-    by_frame = np.split(labels, np.cumsum([len(rows["x"]) for rows in tables.values()])[:-1])
+    by_frame = np.split(labels, np.cumsum([row_count(rows) for rows in tables.values()])[:-1])
     count = len(tiles) // len(settled)
     return result.candidate_table, [
         painting
@@ -65,7 +65,7 @@ def _paintings(
     job: Job, tiles: list[Tile], parts: list[Findings], labels: Labels, kept: Mask
 ) -> list[Painting]:
     """The paintings of one frame. `parts` start with those of `tiles`, and `labels` follow their rows."""
-    by_part = np.split(labels, np.cumsum([one.rows for one in parts])[:-1])
+    by_part = np.split(labels, np.cumsum([row_count(one.table) for one in parts])[:-1])
     sighted: dict[int, list[tuple[Sighting, int]]] = defaultdict(list)
     for one, own in zip(parts, by_part, strict=True):
         for sighting, label in zip(one.sightings, own[one.final :].tolist(), strict=True):

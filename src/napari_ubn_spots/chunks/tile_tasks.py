@@ -14,7 +14,7 @@ from ..pipeline import FrameReader, detect_frame
 from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, Settings
-from ..spots.rows import shifted, take_rows
+from ..spots.rows import row_count, shifted, take_rows
 from .seams import SAME_SPOT, Sighting
 from .tiling import Tiling, bounds_of, box_of, common
 from .workspace import check_reachable
@@ -41,12 +41,8 @@ class Findings:
     sightings: list[Sighting]
 
     @property
-    def rows(self) -> int:
-        return len(self.table["x"])
-
-    @property
     def final(self) -> int:
-        return self.rows - len(self.sightings)
+        return row_count(self.table) - len(self.sightings)
 
     def keeping(self, chosen: set[Sighting]) -> "Findings":
         rows = np.array([True] * self.final + [one in chosen for one in self.sightings], bool)

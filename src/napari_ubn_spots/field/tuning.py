@@ -83,9 +83,7 @@ def _errors(
     # Errors count in the image's units, up to a limit, so that one bright object cannot decide.
     signal = restore(blur(tiles.values, (0.0, 1.0, 1.0)), tiles.noise)
     importance = (noise_sd(signal, tiles.noise) / tiles.noise.sd) ** 2
-    importance = (
-        np.minimum(importance, _MOST_IMPORTANCE * np.median(importance)) * (tiles.weight > 0) * stands_for
-    )
+    importance = np.minimum(importance, _MOST_IMPORTANCE * np.median(importance)) * tiles.usable * stands_for
     importance /= max(importance.sum(), 1e-9)
 
     def errors(candidate: tuple[float, float]) -> Floats:

@@ -47,6 +47,11 @@ class Frame:
     spacing: Triple
 
     @property
+    def usable(self) -> Mask:
+        """The present pixels that are no fault of the sensor."""
+        return pixelwise(lambda weight: weight > 0, self.weight)
+
+    @property
     def steps(self) -> Triple:
         """Each axis's step as a multiple of the finest, and infinite for an axis of length 1."""
         return relative_spacing(self.values.shape, self.spacing)

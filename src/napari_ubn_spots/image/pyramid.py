@@ -43,7 +43,7 @@ def _enlarge_rows(start: int, stop: int, source: Floats, factors: tuple[int, int
             out[z, y, x] = line[x >> shift]
 
 
-def enlarge(values: Floats | Mask, factors: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
+def enlarge(values: Floats, factors: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
     """The inverse of `halve`: each value repeated over its block of `factors` (1, 2 or 4) pixels."""
     source, out = np.ascontiguousarray(values, np.float32), empty(shape)
     in_ranges(_enlarge_rows, shape[0] * shape[1], out.size, source, factors, out)

@@ -10,7 +10,7 @@ from ..arrays import Array, Floats, Mask, Triple
 from ..image.frame import Frame
 from ..image.noise import noise_sd, rescale, restore
 from ..kernels import inlined, kernel
-from ..parallel import flat_indices, pixelwise
+from ..parallel import flat_indices
 from ..settings import NoiseModel
 
 SOURCE = np.dtype(
@@ -62,7 +62,7 @@ class Signal:
 
     @classmethod
     def of(cls, frame: Frame, saturation: float | None) -> Self:
-        noise, usable = frame.noise, pixelwise(lambda weight: weight > 0, frame.weight)
+        noise, usable = frame.noise, frame.usable
         values, filled = rescale(frame.raw, noise.level, noise.sd), np.flatnonzero(~usable)
         values.put(filled, (restore(frame.values.take(filled), noise) - noise.level) / noise.sd)
         least_sd = float(noise_sd(np.array(noise.level - 1e6 * noise.sd), noise)) / noise.sd

@@ -24,10 +24,11 @@ _SLAB_PIXELS, _THINNEST_SLAB = 2**17, 16
 def _links(present: Mask, faces: Floats) -> tuple[Array, float]:
     """Flat `link_flags`, where the edge of missing data is a border too, and the length of all borders."""
     flags = link_flags(present.shape)
-    for axis in np.flatnonzero(faces[::2] * (not present.all())).tolist():
-        lines, absent = flags.swapaxes(axis, 0), (~present).swapaxes(axis, 0).view(np.uint8)
-        lines[1:] -= absent[:-1] * np.uint8(1 << 2 * axis)
-        lines[:-1] -= absent[1:] * np.uint8(2 << 2 * axis)
+    if not present.all():
+        for axis in np.flatnonzero(faces[::2]).tolist():
+            lines, absent = flags.swapaxes(axis, 0), (~present).swapaxes(axis, 0).view(np.uint8)
+            lines[1:] -= absent[:-1] * np.uint8(1 << 2 * axis)
+            lines[:-1] -= absent[1:] * np.uint8(2 << 2 * axis)
     unlinked = ~flags * present
     border = sum(face * np.count_nonzero(unlinked & 1 << side) for side, face in enumerate(faces) if face)
     return flags.reshape(-1), float(border)

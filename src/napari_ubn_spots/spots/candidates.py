@@ -1,7 +1,6 @@
 """Candidate spots: a rough mask, and the background beneath it."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -10,7 +9,7 @@ from ..arrays import Floats, Labels, Mask
 from ..buffers import empty
 from ..image.filters import blur, in_pixels
 from ..image.pyramid import enlarge, fill_gaps, halve
-from ..parallel import both, pixelwise
+from ..parallel import pixelwise
 from .areas import best_areas
 from .grid import grow, look_up
 from .runs import Runs
@@ -36,16 +35,14 @@ def _background(scene: Scene, excluded: Labels) -> Floats:
     near = grow(excluded, 2, coarse.steps)
     weight = coarse.weigh_background(near, grow(near, 2, coarse.steps), 0.05)
     if not weight.max():  # a crowded image has no pixel far from a spot
-        weight = coarse.weigh_background(excluded, excluded, 0)
+        weight = coarse.clear_of(excluded)
     return blur(fill_gaps(scene.fit, weight), in_pixels(1.5, coarse.steps))
 
 
 def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> tuple[Labels, Floats]:
     """`areas` with the holes that are well above the background filled, and that background."""
     gaps = empty(areas.shape, np.int32)
-    background, count = both(
-        partial(_background, scene, areas), lambda: ndimage.label(areas == 0, output=gaps), 8 * areas.size
-    )
+    count = ndimage.label(areas == 0, output=gaps)
     enclosed = np.arange(count + 1) > 0
     for axis in np.flatnonzero(np.array(areas.shape) > 1):
         enclosed[gaps.take([0, -1], axis)] = False
@@ -59,10 +56,8 @@ def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> t
         deepest = np.full(count + 1, np.inf, np.float32)
         np.minimum.at(deepest, gaps[in_hole], guide[in_hole])
         filled = enclosed & (deepest - outside > _FILLED_HOLE * (levels[owners] - outside))
-        if filled.any():
-            areas = pixelwise(np.add, areas, look_up(owners * filled, gaps))
-            background = _background(scene, areas)
-    return areas, background
+        areas = pixelwise(np.add, areas, look_up(owners * filled, gaps))
+    return areas, _background(scene, areas)
 
 
 def find_candidates(scene: Scene) -> Candidates:

@@ -65,8 +65,7 @@ def _roughness_of_noise(steps: Triple) -> float:
 def _background_noise(surroundings: Surroundings, spots: Labels) -> Floats:
     """On the wide grid, the SD of white noise as rough as the background round the coarse `spots`."""
     coarse = surroundings.coarse
-    taken = grow(spots, 2, coarse.steps)
-    known = pixelwise(lambda near, present: ((near == 0) & present).astype(np.float32), taken, coarse.present)
+    known = coarse.clear_of(grow(spots, 2, coarse.steps))
     rough = _roughness(surroundings.values, known, coarse.steps)
     reach = in_pixels(_TEXTURE_REACH / 4, coarse.steps)
     total, weight = (blur(halve(halve(array)), reach) for array in (rough, known))

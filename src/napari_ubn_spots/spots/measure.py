@@ -13,7 +13,7 @@ from ..image.frame import Frame
 from ..image.layout import Layout
 from ..image.noise import noise_sd, rescale
 from ..image.pyramid import fill_gaps, halve, interpolate
-from ..parallel import flat_indices, pixelwise
+from ..parallel import flat_indices
 from ..settings import Calibration
 from .coarse import Coarse
 from .grid import grow, relabel
@@ -79,7 +79,7 @@ def measure_regions(
     labels = np.ascontiguousarray(labels, np.int32)
     count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
     runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
-    coarse = Coarse.of(pixelwise(lambda weight: weight > 0, frame.weight), frame.steps)
+    coarse = Coarse.of(frame.usable, frame.steps)
     intensity = _intensity(frame.raw, runs, coarse, runs.cover(real > 0.5, coarse), noise.level, noise.sd)
     size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
     size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))

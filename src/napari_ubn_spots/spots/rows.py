@@ -18,6 +18,10 @@ def rows_by_frame(table: pd.DataFrame) -> dict[FrameIndex, Array]:
     }
 
 
+def row_count(table: Columns) -> int:
+    return len(table["x"])
+
+
 def take_rows(table: Columns, rows: Any) -> Columns:
     return {name: values[rows] for name, values in table.items()}
 

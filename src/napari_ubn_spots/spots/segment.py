@@ -49,10 +49,10 @@ def _segment(
     labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
     probability, of_zones = both(
         lambda: spot_probabilities(frame, surroundings, outlines, labels, overview.contrast),
-        lambda: (fit_flat_spots(frame, posterior, outlines), _size_variance(outlines)),
+        lambda: (fit_flat_spots(frame, posterior, outlines), *_extents(outlines)),
         8 * labels.size,
     )
-    flat, size_variance = of_zones
+    flat, inside, size_variance = of_zones
     if two_signs:  # gaps between spots of one sign stand out from them, but not from most of the image
         runs = Runs(labels, outlines.runs.count)
         sunk = (usual - background)[surroundings.coarse.places(runs.centres)]
@@ -60,15 +60,16 @@ def _segment(
     adopt_flat_spots(frame, posterior, outlines, flat, probability > 0.5, sign)
     kept = probability >= _LEAST_PROBABILITY
     chances = look_up(probability * kept, outlines.zones, out=outlines.excess)
-    pixelwise(np.multiply, chances, side_probability(outlines.odds), out=chances)
+    pixelwise(np.multiply, chances, inside, out=chances)
     return Spots(relabel(labels, kept), probability[kept], size_variance[kept], chances)
 
 
-def _size_variance(outlines: Outlines) -> Floats:
-    """Neighbouring rim pixels move together, and a soft edge leaves the outline's place open."""
+def _extents(outlines: Outlines) -> tuple[Floats, Floats]:
+    """Each pixel's chance of lying in its zone's spot, and the variance of each spot's size."""
     zones, inside, glow = outlines.runs, side_probability(outlines.odds), np.maximum(outlines.glow, 0)
     size = zones.sum(inside)
-    return np.asarray(9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2)
+    # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
+    return inside, 9 * (size - zones.sum(inside, inside)) + (0.5 * glow * (zones.sizes - size)) ** 2
 
 
 def _join(first: Spots, second: Spots) -> Spots:
