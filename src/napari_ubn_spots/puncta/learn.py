@@ -36,7 +36,7 @@ def _robust_sd(contrast: Floats, signal: Signal, share: float = 0.5) -> float:
 
 
 def _calm_sd(contrast: Floats, signal: Signal, optics: Optics) -> float:
-    """The SD of `contrast` in its calmer blocks, which hold no edges. It is at least that of the noise.
+    """The SD of `contrast` in its calmer blocks, which hold no edges. It is at least 1, and the noise's.
 
     Where photons are few and each is spread over some pixels, the calmer blocks have none.
     """
@@ -48,9 +48,8 @@ def _calm_sd(contrast: Floats, signal: Signal, optics: Optics) -> float:
         for values in (usable, np.abs(contrast[::every, :rows, :columns]) * usable)
     )
     means = np.sort((sizes / np.maximum(used, 1))[used >= 0.7 * used.max()])
-    return max(
-        _CALM_TO_SD * float(means[len(means) // 4]), SpotFilter(optics).shared_noise(signal.correlation)
-    )
+    of_noise = max(SpotFilter(optics).shared_noise(signal.correlation), 1.0)
+    return max(_CALM_TO_SD * float(means[len(means) // 4]), of_noise)
 
 
 def start_widths(planes: int, spacing: Triple) -> list[Triple]:
