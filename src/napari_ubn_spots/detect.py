@@ -71,8 +71,9 @@ def detect_spots(
         done = assembly.add(index, found)
         fitting.step(done / len(calibrations), f"Fitted {done} of {len(calibrations)} frames")
 
-    # Small frames spend their time in Python, where threads only get in each other's way.
-    parallel_map(fit, calibrations, math.inf if math.prod(layout.frame_shape) >= _SMALLEST_SHARED else 0)
+    # Unless CmdStan fits them, small frames spend their time in Python, where threads hinder each other.
+    in_python = settings.engine == "builtin" and math.prod(layout.frame_shape) < _SMALLEST_SHARED
+    parallel_map(fit, calibrations, 0 if in_python else math.inf)
     return replace(assembly.result(), image=image, mask=mask)
 
 
