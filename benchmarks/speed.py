@@ -22,9 +22,9 @@ from skimage import feature
 
 from napari_ubn_spots import Progress, detect_spots, load_result, read_image, save_result
 from napari_ubn_spots.cmdstan import executable, find_installation
+from napari_ubn_spots.compute.parallel import single_thread
 from napari_ubn_spots.field import builtin
 from napari_ubn_spots.field.model import Links, Model
-from napari_ubn_spots.parallel import single_thread
 
 RNG = np.random.default_rng(2027)
 FLAT, DEEP = (1.4, 1.4), (2.0, 1.3, 1.3)
@@ -227,7 +227,7 @@ def start_up(_):
             "at most 1 s",
         )
     with tempfile.TemporaryDirectory() as cache:
-        code = "from napari_ubn_spots import Progress, detect; detect.warm_up(Progress())"
+        code = "from napari_ubn_spots.detect import array as a; a.compile_kernels(a.Progress())"
         row(
             "Compiling after installing",
             f"{seconds(lambda: python(code, NUMBA_CACHE_DIR=cache), 1, warm=False):.0f} s",

@@ -1,7 +1,6 @@
 """The package as users install it, away from the checkout."""
 
 import ast
-import graphlib
 import os
 import subprocess
 import sys
@@ -90,10 +89,16 @@ def imports(path):
             yield "." * (node.level > 0) + (node.module or node.names[0].name).split(".")[0]
 
 
-def test_imports_run_one_way_and_only_widgets_know_napari():
-    needs = {}
+ORDER = [
+    "compute", "settings", "image", "cmdstan", "field", "scoring", "result", "regions puncta", "files",
+    "outliers", "detect", "review", "analysis", "batch", "samples", "widgets", "commands", "cli", "__init__",
+]  # fmt: skip
+
+
+def test_each_part_imports_only_from_those_before_it_and_only_widgets_know_napari():
+    rank = {f".{part}": place for place, parts in enumerate(ORDER) for part in parts.split()}
     for path in PACKAGE.rglob("*.py"):
         part = "." + path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        needs.setdefault(part, set()).update(set(imports(path)) - {part})
-    graphlib.TopologicalSorter(needs).prepare()  # raises on a cycle
-    assert [part for part in needs if needs[part] & {"napari", "magicgui", "qtpy", "superqt"}] == [".widgets"]
+        needs = set(imports(path)) - {part}
+        assert not [other for other in needs if other[0] == "." and rank[other] >= rank[part]], path
+        assert part == ".widgets" or not needs & {"napari", "magicgui", "qtpy", "superqt"}, path

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .detect import detect_spots as detect_spots
+    from .compute.progress import Cancelled as Cancelled
+    from .compute.progress import Progress as Progress
+    from .detect.array import detect_spots as detect_spots
     from .files.images import read_image as read_image
     from .files.results import load_result as load_result
     from .files.results import save_result as save_result
     from .outliers.fit import OutlierWarning as OutlierWarning
     from .outliers.fit import fit_outliers as fit_outliers
     from .outliers.result import OutlierFit as OutlierFit
-    from .progress import Cancelled as Cancelled
-    from .progress import Progress as Progress
     from .result import SpotResult as SpotResult
     from .review.robustness import check_robustness as check_robustness
     from .settings import NoiseModel as NoiseModel
@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that napari's plugin discovery and `--help` stay quick.
 _MODULE_OF = {
-    "Cancelled": "progress",
+    "Cancelled": "compute.progress",
     "NoiseModel": "settings",
     "OutlierFit": "outliers.result",
     "OutlierWarning": "outliers.fit",
-    "Progress": "progress",
+    "Progress": "compute.progress",
     "Settings": "settings",
     "SpotResult": "result",
     "check_robustness": "review.robustness",
-    "detect_spots": "detect",
+    "detect_spots": "detect.array",
     "fit_outliers": "outliers.fit",
     "load_result": "files.results",
     "read_image": "files.images",

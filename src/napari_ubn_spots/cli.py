@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from . import commands
-from .errors import EXPECTED
-from .progress import Cancelled
+from .compute.errors import EXPECTED
+from .compute.progress import Cancelled
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -5,16 +5,16 @@ contributions:
   commands:
     - id: napari-ubn-spots.detect
       title: Detect spots
-      python_name: napari_ubn_spots.widgets.detect:DetectWidget
+      python_name: napari_ubn_spots.widgets.detect.widget:DetectWidget
     - id: napari-ubn-spots.outliers
       title: Outlier regression
       python_name: napari_ubn_spots.widgets.outliers:OutlierWidget
     - id: napari-ubn-spots.read
       title: Open a saved result
-      python_name: napari_ubn_spots.widgets.contributions:get_reader
+      python_name: napari_ubn_spots.widgets.detect.contributions:get_reader
     - id: napari-ubn-spots.write
       title: Save a result
-      python_name: napari_ubn_spots.widgets.contributions:write_result
+      python_name: napari_ubn_spots.widgets.detect.contributions:write_result
     - id: napari-ubn-spots.sample.nuclei
       title: Nuclei sample
       python_name: napari_ubn_spots.samples:nuclei

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import draw
 
-from .arrays import Array
+from .compute.arrays import Array
 
 LayerData = tuple[Any, dict[str, Any], str]
 

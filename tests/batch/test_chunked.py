@@ -11,11 +11,11 @@ import zarr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from napari_ubn_spots import Cancelled, Progress, detect_spots, load_result, memory, save_result
-from napari_ubn_spots.chunks import staging, workspace
-from napari_ubn_spots.chunks.tiling import plan_tiles
+from napari_ubn_spots import Cancelled, Progress, detect_spots, load_result, save_result
+from napari_ubn_spots.detect.chunks import staging, workspace
+from napari_ubn_spots.detect.chunks.tiling import plan_tiles
 from napari_ubn_spots.files import pyramid
-from napari_ubn_spots.image import lazy
+from napari_ubn_spots.image import lazy, memory
 from napari_ubn_spots.image.layout import Layout
 
 SCENES = {

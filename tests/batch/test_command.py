@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
@@ -20,8 +19,8 @@ from PIL import Image
 from napari_ubn_spots import Settings, detect_spots, load_result, save_result
 from napari_ubn_spots.batch import image_tasks
 from napari_ubn_spots.batch.outputs import Outputs
-from napari_ubn_spots.chunks import tile_tasks
 from napari_ubn_spots.cli import main
+from napari_ubn_spots.detect.chunks import tile_tasks
 from napari_ubn_spots.files.settings import save_settings
 
 
@@ -253,7 +252,7 @@ def test_a_review_reaches_the_tables_and_is_never_overwritten(folder):
     path = folder / "out/results/a.tif.ubnspots"
     result = load_result(path)
     result.candidate_table.loc[0, "decision"] = "rejected"
-    save_result(replace(result), path)
+    save_result(result, path)
     reviewed = path.read_bytes()
     for flags, status in [((), "reviewed"), (("--polarity", "dark"), "failed"), ((), "reviewed")]:
         assert detect(*flags) == (status == "failed")

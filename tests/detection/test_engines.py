@@ -12,12 +12,12 @@ from scipy.special import expit
 
 from napari_ubn_spots import Cancelled, Progress, detect_spots
 from napari_ubn_spots.cmdstan import cmdstanpy_model
+from napari_ubn_spots.compute.parallel import single_thread
 from napari_ubn_spots.field import builtin
 from napari_ubn_spots.field.fit import STAN_PIXELS
 from napari_ubn_spots.field.model import Links, Model
 from napari_ubn_spots.field.stan import run_advi, stan_data
 from napari_ubn_spots.field.sweeps import elbo_sweep
-from napari_ubn_spots.parallel import single_thread
 
 
 def model_of(image, s=0.15, edge_cost=2.5, depth=np.inf):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from napari_ubn_spots import Progress
-from napari_ubn_spots.buffers import empty, reusing_memory
-from napari_ubn_spots.parallel import both, cores, flat_indices, frame_fit, parallel_map, pixelwise
+from napari_ubn_spots.compute.parallel import both, cores, flat_indices, frame_fit, parallel_map, pixelwise
 
 
 @pytest.mark.parametrize("shape", [(0,), (3, 5), (3, 700, 501)])
@@ -56,13 +55,3 @@ def test_fits_that_fill_the_cores_take_no_helpers():
 
     with ThreadPoolExecutor(cores()) as workers:
         assert all(workers.map(fit, range(cores())))
-
-
-def test_memory_is_reused_only_once_every_view_of_it_is_dead():
-    shape = (1, 2048, 1024)
-    with reusing_memory():
-        row = empty(shape)[0, 0].view(np.int32)
-        address, other = row.ctypes.data, empty(shape)
-        assert not np.shares_memory(row, other)
-        del row
-        assert empty(shape, np.int32).ctypes.data == address

@@ -12,7 +12,8 @@ from scipy import ndimage, spatial, stats
 from skimage.measure import regionprops_table
 
 from napari_ubn_spots import detect_spots
-from napari_ubn_spots.spots.counts import count_interval
+from napari_ubn_spots.scoring.count import count_intervals
+from napari_ubn_spots.settings import CountError
 
 
 @pytest.fixture
@@ -160,5 +161,8 @@ def test_smoothing_adapts_to_texture(rng):
 
 @given(st.integers(1, 300), st.floats(0.02, 0.98), st.integers(0, 50))
 def test_the_count_interval_is_binomial_for_equal_probabilities(count, probability, certain):
-    interval = count_interval(np.r_[np.full(count, probability), np.ones(certain)], 0.95)
+    chances = np.r_[np.full(count, probability), np.ones(certain)]
+    interval = np.ravel(
+        count_intervals(chances, np.zeros(len(chances), int), 1, CountError(shared_sd=0), 0.95)
+    )
     assert interval == pytest.approx(np.add(stats.binom.interval(0.95, count, probability), certain))

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_ubn_spots import NoiseModel, Settings
-from napari_ubn_spots.image.filters import blur, local_maximum
+from napari_ubn_spots.compute.coarse import Coarse
+from napari_ubn_spots.compute.filters import blur, local_maximum
+from napari_ubn_spots.compute.labels import depth_inside
+from napari_ubn_spots.compute.resampling import fill_gaps, halve, interpolate
+from napari_ubn_spots.compute.runs import Runs
 from napari_ubn_spots.image.frame import Pixels
 from napari_ubn_spots.image.noise import noise_sd, restore, standardise
 from napari_ubn_spots.image.noise_estimate import estimate_noise
-from napari_ubn_spots.image.pyramid import fill_gaps, halve, interpolate
 from napari_ubn_spots.image.sample import SAMPLE_PIXELS, sample_patches
-from napari_ubn_spots.spots import areas
-from napari_ubn_spots.spots.coarse import Coarse
-from napari_ubn_spots.spots.grid import depth_inside
-from napari_ubn_spots.spots.runs import Runs
+from napari_ubn_spots.regions import areas
 
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 20), st.integers(1, 70))
 

@@ -1,7 +1,7 @@
 import json
 import os
 import zipfile
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,10 +23,10 @@ from napari_ubn_spots import (
     read_image,
     save_result,
 )
+from napari_ubn_spots.detect.frame import detect_frame
 from napari_ubn_spots.files import export, pyramid
 from napari_ubn_spots.files.settings import load_settings, save_settings
 from napari_ubn_spots.image.frame import Pixels
-from napari_ubn_spots.pipeline import detect_frame
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +39,7 @@ def result():
     table = found.candidate_table.copy()
     table.loc[0, "decision"], table.loc[1, "manual"] = "rejected", True
     table["a/b µ"], table["count"] = np.nan, pd.array([None, *range(1, len(table))], "Int64")
-    return replace(
-        found,
+    return found.replace(
         candidate_table=table,
         image=image,
         mask=np.ones((32, 48, 16), bool),
@@ -52,7 +51,8 @@ def result():
 
 
 def assert_same(loaded, result):
-    for field in fields(result):
+    assert loaded.settings == result.settings
+    for field in (*fields(result.fit), *fields(result.review), *fields(result.origin)):
         ours, theirs = getattr(result, field.name), getattr(loaded, field.name)
         if isinstance(ours, np.ndarray):
             np.testing.assert_array_equal(np.asarray(theirs), ours, strict=True)

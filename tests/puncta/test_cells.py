@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from napari_ubn_spots.image.layout import Layout
-from napari_ubn_spots.spots.cells import count_in_cells
+from napari_ubn_spots.result import cells as counting
+from napari_ubn_spots.settings import Calibration, CountError, NoiseModel
 
 CELLS = np.array([[5, 5, 0, 9], [5, 5, 0, 9], [0, 0, 0, 70000]])
 SPOTS = pd.DataFrame(
@@ -15,6 +16,15 @@ SPOTS = pd.DataFrame(
         "net_intensity": [10.0, 30, 5, 7],
     }
 )
+
+
+def count_in_cells(spots, layout, cells, level):
+    chosen = Calibration(
+        noise=NoiseModel(sd=1), smoothing=1, edge_cost=1, count_error=CountError(shared_sd=0)
+    )
+    kept, calibrations = np.ones(len(spots), bool), dict.fromkeys(layout.frames, chosen)
+    cell_of, per_cell = counting.count_in_cells(spots, kept, calibrations, layout, cells, level)
+    return spots.assign(cell=cell_of), per_cell
 
 
 @pytest.mark.parametrize("cells", [CELLS, CELLS.astype(float), da.from_array(CELLS, 2)])

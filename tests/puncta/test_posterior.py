@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ubn_spots import detect_spots
+from napari_ubn_spots.compute.parallel import single_thread
+from napari_ubn_spots.compute.progress import Progress
+from napari_ubn_spots.detect.frame import detect_frame
 from napari_ubn_spots.image.frame import Pixels, prepare_frame
-from napari_ubn_spots.parallel import single_thread
-from napari_ubn_spots.pipeline import detect_frame
-from napari_ubn_spots.progress import Progress
 from napari_ubn_spots.puncta import measure_points
 from napari_ubn_spots.puncta.model import bell
 
@@ -113,7 +113,7 @@ def test_placed_points_settle_on_light_or_stay(result):
     (calibration,) = result.calibrations.values()
     frame = prepare_frame(Pixels(scene.image[None]), calibration.noise)
     points = np.array([[0, 10.0, 50], [0, 45, 40], [0, 21, 20]])
-    table = pd.DataFrame(measure_points(frame, points, calibration, 0.95))
+    table = pd.DataFrame(measure_points(frame, None, points, calibration, 0.95))
     expected = np.array([[10, 50], [44.2, 40.6], [20.4, 20.7]])
     assert table[["y", "x"]].to_numpy() == pytest.approx(expected, abs=0.3)
     assert table["amplitude"].to_numpy() == pytest.approx([0, *scene.amplitudes[::-1]], abs=30)

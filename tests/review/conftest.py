@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from skimage import draw
@@ -20,7 +18,7 @@ def discs():
     result = detect_spots(image, spacing=0.5)
     table = result.candidate_table[result.kept]
     assert table["label"].tolist() == [1, 2, 3, 4, 5]
-    return replace(result, candidates=result.labels, candidate_table=table.assign(probability=PROBABILITIES))
+    return result.replace(candidates=result.labels, candidate_table=table.assign(probability=PROBABILITIES))
 
 
 @pytest.fixture

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scenes
@@ -85,7 +83,7 @@ def test_edits_stay_in_their_frame_in_any_axis_order(discs):
 
 
 def test_without_its_image_a_result_refuses_new_outlines_but_not_erasing(discs):
-    review = Review(replace(discs, image=None))
+    review = Review(discs.replace(image=None))
     with pytest.raises(ValueError, match="without its image"):
         paint(review, np.s_[70:80, 100:110], 40)
     assert not review.edited

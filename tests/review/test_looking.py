@@ -1,7 +1,5 @@
 """Preview, profile, robustness and the copied code."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scenes
@@ -68,7 +66,7 @@ def test_the_box_of_a_long_thin_spot_holds_all_of_it(discs):
     candidates = np.zeros_like(discs.candidates)
     candidates[40, 5:125] = 1
     row = discs.candidate_table[:1].assign(y=40, x=64.5, size=120)
-    box, inside = spot_box(replace(discs, candidates=candidates), row, 2)
+    box, inside = spot_box(discs.replace(candidates=candidates), row, 2)
     assert box == np.s_[38:43, 3:127] and inside.sum() == 120
 
 
@@ -81,7 +79,7 @@ def test_robustness_is_the_share_of_fits_that_find_a_spot_in_its_place():
     assert found.counts["count"][2] == found.counts["count"].min() == 2
     assert (found.counts["u"] / found.counts["u"][2]).tolist() == pytest.approx(found.counts["factor"])
 
-    elsewhere = replace(result, candidates=np.roll(result.candidates, 45, axis=-1))
+    elsewhere = result.replace(candidates=np.roll(result.candidates, 45, axis=-1))
     assert check_robustness(elsewhere, [1]).spots["robustness"][result.kept].tolist() == [0, 0]
 
 

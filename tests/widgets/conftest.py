@@ -27,7 +27,7 @@ def choose_path(monkeypatch):
 
     def choose(path):
         for question in ("path_to_save", "path_to_open"):
-            monkeypatch.setattr(f"napari_ubn_spots.widgets.dialogs.{question}", lambda *_: path)
+            monkeypatch.setattr(f"napari_ubn_spots.widgets.common.dialogs.{question}", lambda *_: path)
 
     return choose
 

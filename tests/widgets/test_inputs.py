@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 from napari_ubn_spots import Settings, detect_spots
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.files.settings import load_settings
-from napari_ubn_spots.widgets import launch
+from napari_ubn_spots.widgets.detect import launch
 
 
 def write_imagej(path, data, axes):
@@ -42,7 +42,7 @@ def test_discovery_imports_nothing_heavy_and_every_command_exists():
 
 def test_every_setting_has_a_control_and_survives_a_file(dock, viewer, discs, choose_path, tmp_path):
     viewer.add_image(discs)
-    assert list(dock.form.controls) == list(Settings.model_fields)
+    assert list(dock.form.controls) == [name for name in Settings.model_fields if name != "held"]
     assert all(control.tooltip for control in dock.form.controls.values())
     assert dock.form.settings() == Settings()
     wanted = Settings(
@@ -193,7 +193,7 @@ def test_view_opens_each_channel_with_its_axes_and_pixel_size(viewer, discs, run
 def test_an_image_too_large_for_memory_gives_lazy_layers(
     viewer, dock, discs, run, monkeypatch, choose_path, finish, tmp_path
 ):
-    monkeypatch.setattr("napari_ubn_spots.detect.needs_chunks", lambda *_: True)
+    monkeypatch.setattr("napari_ubn_spots.detect.array.needs_chunks", lambda *_: True)
     viewer.add_image(da.from_array(discs, chunks=50), name="huge")
     assert run(dock).is_lazy
     spots = viewer.layers["huge spots"]

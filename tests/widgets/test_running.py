@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from napari_ubn_spots import detect_spots
-from napari_ubn_spots.widgets.running import RunBar
+from napari_ubn_spots.widgets.common.running import RunBar
 
 pytestmark = pytest.mark.usefixtures("cmdstan")
 

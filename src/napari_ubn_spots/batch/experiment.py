@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..compute.parallel import cores
+from ..compute.progress import Progress
+from ..compute.tasks import active_client, run_tasks
 from ..files.tables import write_table
-from ..image.lazy import active_client
-from ..memory import memory_need, task_memory
-from ..parallel import cores
-from ..progress import Progress
-from ..tasks import run_tasks
+from ..image.memory import memory_need, task_memory
 from .image_tasks import Batch, Item, Report
 from .inputs import find_inputs
 from .page import save_page

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..chunks.fit import Provenance, detect_in_chunks
-from ..chunks.workspace import check_reachable, unfinished_folder
-from ..detect import detect_spots
-from ..errors import describe
+from ..compute.errors import describe
+from ..compute.progress import Cancelled, Progress
+from ..detect.array import detect_spots
+from ..detect.chunks.fit import Provenance, detect_in_chunks
+from ..detect.chunks.workspace import check_reachable, unfinished_folder
 from ..files.images import ImageFile, read_image
 from ..files.results import load_result, save_result
 from ..files.stored import refuse_absurd
 from ..image.layout import Layout, read_layout
 from ..image.lazy import load
-from ..memory import needs_chunks
-from ..progress import Cancelled, Progress
+from ..image.memory import needs_chunks
 from ..result import SpotResult
 from ..settings import LIMITS, Settings, fit_settings
 from .inputs import Input, as_text, fingerprint, read_cells
@@ -163,7 +163,7 @@ class Batch:
                 provenance=Provenance(**facts, series=item.series or 0, batch_key=item.key),
             )
         found = detect_spots(load(file.data), settings, progress=progress.part(0, 0.9), memory=2**62)
-        result = replace(found, cells=None if cells is None else load(cells), **facts)
+        result = found.replace(cells=None if cells is None else load(cells), **facts)
         self._make_way(item)
         save_result(
             result, self.outputs.result(item.name, chunked=False), progress.part(0.9, 1), batch_key=item.key

@@ -10,7 +10,7 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from ..atomic import PARTIAL, replacing
+from ..compute.atomic import PARTIAL, replacing
 from ..files.results import FOLDER_SUFFIX, SUFFIX, read_manifest
 
 OVERVIEWS = ("spots.csv", "summary.csv", "cells.csv", "index.html")

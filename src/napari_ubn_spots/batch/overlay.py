@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..arrays import Array
-from ..atomic import replacing
+from ..compute.arrays import Array
+from ..compute.atomic import replacing
+from ..detect.kinds import kind_of
 from ..image.layout import FrameIndex
 from ..image.lazy import load
 from ..result import SpotResult
-from ..spots.rows import rows_by_frame
+from ..result.rows import rows_by_frame
 
 _SIDE = 768  # pixels of each panel's longer side
 _MOST_CHANNELS = 8
@@ -54,13 +55,14 @@ def _panel(result: SpotResult, index: FrameIndex) -> Image.Image:
     flat = (np.fmin if result.settings.polarity == "dark" else np.fmax).reduce(values, axis=0)
     grey = Image.fromarray(_stretched(flat)).resize(size, Image.Resampling.BOX)
     pixels = np.array(grey)
-    if result.settings.kind == "regions":
+    as_points = kind_of(result.settings).point_width is not None
+    if not as_points:
         labels = result.keep_in(load(layout.view(_coarse(result, "candidates"), index))).max(axis=0)
         resized = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
         pixels[1:][resized[1:] != resized[:-1]] = pixels[:, 1:][resized[:, 1:] != resized[:, :-1]] = _MARK
     panel = Image.fromarray(pixels)
     pen = ImageDraw.Draw(panel)
-    if result.settings.kind == "puncta":
+    if as_points:
         here = result.table.iloc[rows_by_frame(result.table).get(index, np.empty(0, int))]
         points = ((here[["x", "y"]].to_numpy() + 0.5) * scale).tolist()
         if len(points) > _MOST_RINGS:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from ..atomic import replacing
+from ..compute.atomic import replacing
 from .image_tasks import Report
 from .outputs import Outputs
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ..atomic import replacing
-from ..progress import Progress
+from ..compute.atomic import replacing
+from ..compute.progress import Progress
 from .installation import Installation, find_installation
 from .process import exclusive, run_process
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..progress import Progress
+from ..compute.progress import Progress
 from .process import exclusive, run_process
 
 OLDEST_VERSION = (2, 37)  # the oldest that cmdstanpy supports

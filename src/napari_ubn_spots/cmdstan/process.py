@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from ..progress import Progress
+from ..compute.progress import Progress
 
 _POLL_SECONDS = 0.05
 _LINES_IN_ERROR = 15

@@ -6,7 +6,7 @@ from typing import Any
 
 import cmdstanpy
 
-from ..progress import Progress
+from ..compute.progress import Progress
 from .compile import executable
 from .installation import find_installation
 from .process import run_process

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, get_args, get_origin
 
-from ..progress import Progress
+from ..compute.progress import Progress
 from ..settings import Record
 
 _AUTOMATIC = "auto"
@@ -16,7 +16,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, record: type[Record]) -> 
     group = parser.add_argument_group(
         "settings", f"Those without a default, or set to {_AUTOMATIC}, come from the data."
     )
-    for name, field in record.model_fields.items():
+    for name, field in record.typed_fields().items():
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else None
         several = any(get_origin(option) is tuple for option in get_args(field.annotation))
         default = "" if field.default is None else f" Default: {field.default}."
@@ -32,7 +32,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, record: type[Record]) -> 
 def given_settings(arguments: argparse.Namespace, record: type[Record]) -> dict[str, Any]:
     """The settings that have a flag on the command line, as text for `Record.replace` to check."""
     flags: dict[str, Any] = {}
-    for name in record.model_fields:
+    for name in record.typed_fields():
         if (value := getattr(arguments, name)) is not None:
             values = ",".join(value).split(",") if isinstance(value, list) else value
             flags[name] = None if values in (_AUTOMATIC, [_AUTOMATIC]) else values

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..cmdstan import executable, install
     from ..cmdstan.compile import PROGRAMS
-    from ..progress import Progress
+    from ..compute.progress import Progress
 
     progress = Progress(lambda _, message: print(message, flush=True))
     print(f"Using {install(progress, print)}")

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..widgets.launch import view
+    from ..widgets.detect.launch import view
 
     view(arguments.files)
     return 0

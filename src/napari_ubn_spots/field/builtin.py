@@ -8,10 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..buffers import empty
-from ..parallel import copied, in_ranges
-from ..progress import Progress
+from ..compute.arrays import Array, Floats
+from ..compute.parallel import copied, in_ranges
+from ..compute.progress import Progress
 from .model import Field, Links, Model
 from .sweeps import CURVATURE, MOMENTUM, SLOPE, STEP, STIFFNESS, elbo_sweep, link_flags, relax_blocks
 
@@ -38,7 +37,7 @@ class Grid:
 
     def blank(self) -> Floats:
         """A flat array for the unknowns, of which only the margins are set."""
-        flat = empty((self.size + 2 * self.margin,))
+        flat = np.empty((self.size + 2 * self.margin,), np.float32)
         flat[: self.margin] = flat[-self.margin :] = 0
         return flat
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..compute.progress import Progress
 from ..image.frame import Frame
-from ..progress import Progress
 from ..settings import Calibration, Settings
 from .builtin import fit_builtin
 from .model import Field as Field

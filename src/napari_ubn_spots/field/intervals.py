@@ -12,18 +12,17 @@ from statistics import NormalDist
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Floats
-from ..buffers import empty
-from ..image.filters import blur, in_pixels, local_maximum, noise_gain
+from ..compute.arrays import Floats
+from ..compute.filters import blur, in_pixels, local_maximum, noise_gain
+from ..compute.kernels import inlined, kernel
+from ..compute.parallel import each_pixel, pixelwise
+from ..compute.progress import Progress
 from ..image.frame import Frame
 from ..image.noise import restore
-from ..kernels import inlined, kernel
-from ..parallel import each_pixel, pixelwise
-from ..progress import Progress
 from ..settings import Calibration
 from .builtin import ELBO_SWEEPS
 from .model import Field, Links
-from .sides import side_log_odds
+from .rims import side_log_odds
 from .sweeps import logistic
 
 _RIM_REACH = 3  # pixels; how far an outline may be from where the fit put it
@@ -46,7 +45,7 @@ class Posterior:
     """That of a pixel far from any edge."""
 
     def median(self, out: Floats | None = None) -> Floats:
-        out = empty(self.mean.shape) if out is None else out
+        out = np.empty(self.mean.shape, np.float32) if out is None else out
         each_pixel(_medians, (self.mean, self.jump, self.odds, out))
         return out
 
@@ -157,7 +156,11 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
 def _other_side(frame: Frame, mean: Floats, smoothing: float) -> tuple[Floats, Floats]:
     """`Posterior.jump` and `Posterior.odds`."""
     reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
-    jump, evidence, sides = local_maximum(mean, reach), local_maximum(mean, reach, -1), empty(mean.shape)
+    jump, evidence, sides = (
+        local_maximum(mean, reach),
+        local_maximum(mean, reach, -1),
+        np.empty(mean.shape, np.float32),
+    )
     # Over the reach, unbroken links alone change the field by a few times s.
     least = 3 * frame.independent_sd / smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
@@ -182,7 +185,13 @@ def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[st
     They take the place of the `posterior`'s arrays.
     """
     tails = [(NormalDist().inv_cdf(share), math.log(share / (1 - share))) for share in ((1 + level) / 2, 0.9)]
-    arrays = posterior.mean, posterior.sd, posterior.jump, posterior.odds, empty(posterior.mean.shape)
+    arrays = (
+        posterior.mean,
+        posterior.sd,
+        posterior.jump,
+        posterior.odds,
+        np.empty(posterior.mean.shape, np.float32),
+    )
     each_pixel(_to_quantiles, arrays, np.array(tails, np.float32))
     missing, images = np.flatnonzero(~frame.present), {}
     for name, values in zip(("lower", "upper", "lower80", "upper80", "median"), arrays, strict=True):

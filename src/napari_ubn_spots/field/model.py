@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Triple
+from ..compute.arrays import Floats, Triple
+from ..compute.parallel import pixelwise
 from ..image.frame import Frame
-from ..parallel import pixelwise
 
 # A UBN density alone is flat far from 0, so a missing pixel keeps a faint tie to its filled-in value.
 _LEAST_PRECISION = 0.05

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
 from ..cmdstan import run_model
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.progress import Progress
 from .builtin import Grid, maximise_elbo, relax
 from .model import Field, Model
 

@@ -8,8 +8,8 @@ the way that threads share the work changes the outcome.
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Array, Floats
-from ..kernels import inlined, kernel
+from ..compute.arrays import Array, Floats
+from ..compute.kernels import inlined, kernel
 
 STIFFNESS, SLOPE, CURVATURE, STEP, MOMENTUM = 0, 3, 6, 9, 10
 """Columns of a row of the schedule. The first three groups have one entry each for z, y and x."""

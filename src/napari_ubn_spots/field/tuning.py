@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
-from ..image.filters import blur
+from ..compute.arrays import Floats
+from ..compute.filters import blur
+from ..compute.parallel import parallel_map
+from ..compute.progress import Progress
 from ..image.frame import Frame
 from ..image.noise import noise_sd, restore
 from ..image.sample import cut_tiles
-from ..parallel import parallel_map
-from ..progress import Progress
 from ..settings import Settings
 from .builtin import Grid, relax
 from .model import Links, build_model, edge_cost_of

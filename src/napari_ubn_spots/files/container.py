@@ -10,15 +10,15 @@ from pydantic import Field
 from zarr.abc.store import Store
 from zarr.core.sync import collect_aiterator
 
-from ..arrays import Shape
+from ..compute.arrays import Shape
+from ..compute.progress import Progress
 from ..image.layout import Layout
-from ..progress import Progress
 from ..result import IMAGES
 from ..settings import Calibration, Record, Settings
 from .ome_zarr import check_array
 from .pyramid import Pyramid, boxes, create_array, create_pyramid, multiscales, open_pyramid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "ubn_spots"
 """The attribute of the top group that holds the `Manifest`."""
 GROUPS = {name: name for name in IMAGES} | {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..arrays import Array
-from ..atomic import replacing
-from ..progress import Progress
+from ..compute.arrays import Array
+from ..compute.atomic import replacing
+from ..compute.progress import Progress
 from ..result import SpotResult
 from .pyramid import boxes, stored_axes, to_stored
 from .stored import MICROMETRES, short_unit

@@ -10,7 +10,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from ..arrays import Array, Box, Shape
+from ..compute.arrays import Array, Box, Shape
 from ..image.layout import Layout
 from .stored import LONG_UNITS, short_unit
 

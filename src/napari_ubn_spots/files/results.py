@@ -13,11 +13,12 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
-from ..atomic import replacing
+from ..compute.atomic import replacing
+from ..compute.progress import Progress
 from ..image.layout import FrameIndex
-from ..memory import RESULT_BYTES, has_room
-from ..progress import Progress
+from ..image.memory import RESULT_BYTES, has_room
 from ..result import IMAGES, SpotResult
+from ..result.parts import Fit, ImageOrigin, ReviewState
 from .container import (
     FORMAT_VERSION,
     GROUPS,
@@ -30,6 +31,7 @@ from .container import (
     write_input,
 )
 from .images import read_image
+from .migration import upgrade_manifest, upgrade_table
 from .ome_zarr import ome_attributes, open_store
 from .pyramid import from_stored, level_steps, to_stored
 
@@ -119,7 +121,7 @@ def read_manifest(path: Path) -> Manifest:
                 text = archive.read("zarr.json")
         values = json.loads(text)["attributes"][KEY]
         if values["format_version"] <= FORMAT_VERSION:
-            return Manifest.model_validate(values)
+            return Manifest.model_validate(upgrade_manifest(values))
     raise ValueError(
         f"{path} was saved by a newer napari-ubn-spots ({values.get('plugin_version')}), in format "
         f"{values['format_version']}. This one reads up to format {FORMAT_VERSION}: update the plugin"
@@ -166,16 +168,14 @@ def read_result(store: Store, manifest: Manifest, lazy: bool) -> SpotResult:
         with suppress(OSError, ValueError):  # the result is of use without its image
             if (image := read_image(manifest.source, manifest.series).data).shape == layout.shape:
                 inputs["image"] = image
-    return SpotResult(
-        **{name: images[0] if lazy else np.ascontiguousarray(images[0]) for name, images in levels.items()},
-        **inputs,
-        pyramids={name: images[1:] for name, images in levels.items() if lazy},
-        candidate_table=read_columns(top),
+    images = {name: each[0] if lazy else np.ascontiguousarray(each[0]) for name, each in levels.items()}
+    table = upgrade_table(read_columns(top), manifest.format_version)
+    review = ReviewState(images.pop("candidates"), table, inputs.pop("cells", None))
+    fit = Fit(
+        **images,
         calibrations={FrameIndex(t, c): chosen for t, c, chosen in manifest.calibrations},
-        settings=manifest.settings,
         layout=layout,
-        unit=manifest.unit,
-        name=manifest.name,
-        placement=manifest.placement,
-        source=manifest.source,
+        pyramids={name: each[1:] for name, each in levels.items() if lazy},
     )
+    known = manifest.model_dump(include={"name", "source", "unit", "placement"})
+    return SpotResult(manifest.settings, fit, review, ImageOrigin(**inputs, **known))

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ..atomic import replacing
+from ..compute.atomic import replacing
 from ..settings import Settings
 
 _LARGEST = 2**20  # bytes

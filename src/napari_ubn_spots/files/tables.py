@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..atomic import replacing
+from ..compute.atomic import replacing
 
 # A spreadsheet runs a cell that starts with one of these, unless the whole cell is a number.
 _FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$)"

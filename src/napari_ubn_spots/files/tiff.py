@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 import zarr
 
-from ..arrays import Array
+from ..compute.arrays import Array
 from .stored import Stored
 
 _COARSEST_MICROSCOPE = 20.0  # µm; plain TIFFs with larger pixels carry a screen's or a printer's resolution

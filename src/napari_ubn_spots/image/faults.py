@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array, Floats, Mask
-from ..kernels import kernel
-from ..parallel import flat_indices, in_ranges
-from .filters import blur
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.filters import blur
+from ..compute.kernels import kernel
+from ..compute.parallel import flat_indices, in_ranges
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Box, Floats, Mask, Triple
-from ..parallel import pixelwise
+from ..compute.arrays import Array, Box, Floats, Mask, Triple
+from ..compute.filters import relative_spacing
+from ..compute.parallel import pixelwise
+from ..compute.resampling import fill_gaps
 from ..settings import NoiseModel
 from .faults import find_padding, mend_faults
-from .filters import relative_spacing
 from .noise import standardise
-from .pyramid import fill_gaps
 
 ALIGNMENT = 16
 """A crop that starts at a multiple of this has its coarser grids where the whole frame has them."""

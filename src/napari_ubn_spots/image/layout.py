@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Triple
+from ..compute.arrays import Array, Triple
 from ..settings import Settings
 
 IGNORED = "-"
@@ -30,6 +30,8 @@ class Layout:
     shape: tuple[int, ...]
     spacing: Triple = (1.0, 1.0, 1.0)
     channel: int | None = None
+    frame_interval: float | None = None
+    """In seconds."""
 
     def length(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
@@ -87,6 +89,11 @@ class Layout:
         given = dict(zip(named if len(values) == len(named) else used, map(float, values), strict=True))
         depth = given["Z"] if "Z" in used else given["X"] if absent is None else absent
         return depth, given["Y"], given["X"]
+
+    def from_zyx(self, values: Triple) -> tuple[float, ...]:
+        """The inverse of `to_zyx`."""
+        used = [axis for axis in self.axes if axis in "YX" or (axis == "Z" and self.length("Z") > 1)]
+        return tuple(values["ZYX".index(axis)] for axis in used)
 
     def fit_to_result(self, array: Any, name: str) -> Array:
         """`array` with `result_shape`. One that has the spatial axes alone is repeated over the others."""
@@ -160,4 +167,5 @@ def read_layout(shape: tuple[int, ...], settings: Settings) -> Layout:
     channels = layout.length("S" if "S" in axes else "C")
     if settings.channel is not None and settings.channel >= channels:
         raise ValueError(f"channel={settings.channel}, but the image has {channels}, counted from 0")
-    return Layout(axes, shape, layout.to_zyx(settings.spacing or (1.0,), "spacing"), settings.channel)
+    spacing = layout.to_zyx(settings.spacing or (1.0,), "spacing")
+    return Layout(axes, shape, spacing, settings.channel, settings.frame_interval)

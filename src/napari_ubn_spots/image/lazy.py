@@ -3,27 +3,18 @@
 import math
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..compute.arrays import Array
 from .layout import FrameIndex, Layout
 
 Frames = Callable[[FrameIndex], Any]
 
 _SMALL_FRAME = 2**22  # pixels; reading such a frame once is quicker than reading many patches of it
-
-
-def active_client() -> Any:
-    """The `dask.distributed.Client` that is the default, or None."""
-    if "distributed" in sys.modules:
-        with suppress(ValueError):
-            return sys.modules["distributed"].default_client()
-    return None
 
 
 def is_lazy(array: Any) -> bool:

@@ -7,10 +7,9 @@ continues as a straight line below a knee, so that values under the background c
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Array, Floats
-from ..buffers import empty
-from ..kernels import kernel
-from ..parallel import each_pixel, in_ranges, pixelwise
+from ..compute.arrays import Array, Floats
+from ..compute.kernels import kernel
+from ..compute.parallel import each_pixel, in_ranges, pixelwise
 from ..settings import NoiseModel
 
 _BLOCK_PIXELS = 2**16  # so that float64 copies stay in cache
@@ -51,7 +50,7 @@ def _stretch(start: int, stop: int, values: Floats, unit: float32, origin: float
 
 def rescale(values: Array, origin: float, unit: float) -> Floats:
     """`(values - origin) / unit` as float32, which holds that precisely whatever the image's type."""
-    out, precise = empty(values.shape), np.result_type(values.dtype, np.float32)
+    out, precise = np.empty(values.shape, np.float32), np.result_type(values.dtype, np.float32)
     given, rows = (np.atleast_3d(array).swapaxes(0, 1) for array in (values, out))
     step = max(_BLOCK_PIXELS * len(rows) // max(out.size, 1), 1)
 

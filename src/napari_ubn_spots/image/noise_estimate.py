@@ -6,9 +6,9 @@ axis-parallel edges. Their squares are averaged in small blocks, and the blocks 
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernels import kernel
-from ..parallel import in_ranges
+from ..compute.arrays import Floats
+from ..compute.kernels import kernel
+from ..compute.parallel import in_ranges
 from ..settings import NoiseModel, Settings
 from .faults import zeros_look_like_padding
 from .frame import Pixels

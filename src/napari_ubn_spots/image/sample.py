@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays import Array
+from ..compute.arrays import Array
 from .frame import Pixels
 
 SAMPLE_PIXELS = 2**18

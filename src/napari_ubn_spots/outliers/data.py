@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..compute.arrays import Floats, Mask
 
 MOST_PREDICTORS = 30
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.progress import Progress
 from ..settings import Engine
 from .data import check_data, describe_rows
 from .gibbs import sample_gibbs

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernels import kernel
-from ..parallel import parallel_map
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.kernels import kernel
+from ..compute.parallel import parallel_map
+from ..compute.progress import Progress
 from .model import (
     SHARE,
     SHARE_PRIOR,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernels import kernel
+from ..compute.arrays import Floats
+from ..compute.kernels import kernel
 
 # A Cauchy prior. A normal one wide enough for any effect would make it likelier that all points are outliers.
 COEFFICIENT_PRIOR_SCALE = 1.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask
-from ..kernels import kernel
-from ..progress import Progress
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.kernels import kernel
+from ..compute.progress import Progress
 from .model import (
     COEFFICIENT_PRIOR_SCALE,
     SHARE,

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
 from ..cmdstan import executable, run_model
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.progress import Progress
 from .model import COEFFICIENT_PRIOR_SCALE, SHARE, SHARE_PRIOR, SIGMA, SIGMA_PRIOR_SD, Model
 from .modes import Mode
 

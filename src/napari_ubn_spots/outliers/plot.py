@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from ..arrays import Floats
-from ..atomic import replacing
+from ..compute.arrays import Floats
+from ..compute.atomic import replacing
 from .result import OutlierFit
 
 PROBABILITY_COLORS = ("#2fa8d9", "#f2d23c", "#f2552c")

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from ..arrays import Floats
-from ..parallel import parallel_map
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.parallel import parallel_map
+from ..compute.progress import Progress
 from .model import SHARE, SIGMA, Model
 
 _VALUES_A_BLOCK = 2**17  # stays in the processor's cache

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
-from ..progress import Progress
+from ..compute.arrays import Floats
+from ..compute.progress import Progress
 from .data import Data
 from .model import SHARE, SIGMA, Model
 from .modes import Mode, find_modes, refine

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ..arrays import Floats
+from ..compute.arrays import Floats
 from .data import Data, as_numbers
 from .settings import OutlierSettings
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..compute.arrays import Floats
 
 _FARTHEST = 1e12  # robust SDs. Values are held within this, so that their squares stay finite
 

@@ -1,6 +1,7 @@
 """Puncta: point sources blurred by the optics, over the UBN field as their background."""
 
+from ..result.kind import Kind
 from .calibration import calibrate
 from .pipeline import find, measure_points
 
-__all__ = ["calibrate", "find", "measure_points"]
+PUNCTA = Kind(calibrate, find, measure_points, point_width=lambda chosen: chosen.spot_width or (0, 0, 0))

@@ -4,16 +4,17 @@ from dataclasses import asdict, fields
 
 import numpy as np
 
-from ..arrays import Array, Triple
+from ..compute.arrays import Array, Triple
+from ..compute.filters import blur
+from ..compute.parallel import parallel_map
+from ..compute.progress import Progress
 from ..field.tuning import resolve
-from ..image.filters import blur
 from ..image.frame import Pixels, prepare_frame
 from ..image.noise import noise_sd
 from ..image.noise_estimate import estimate_noise, find_saturation
 from ..image.sample import SAMPLE_PIXELS, sample_patches
-from ..parallel import parallel_map
-from ..progress import Progress
-from ..settings import Calibration, NoiseModel, Settings
+from ..settings import Calibration, CountError, NoiseModel, Settings
+from ..settings.puncta import PunctaReference
 from .learn import first_search, learn, start_widths
 from .model import Optics, Signal
 from .probability import Mixture
@@ -34,7 +35,9 @@ _SMOOTHING, _EDGE_COST = 1.4, 5.0  # the first in spot widths
 def read_calibration(calibration: Calibration) -> tuple[Optics, Mixture]:
     if calibration.spot_width is None:
         raise ValueError("this calibration was made for regions: it has no spot width")
-    learned = dict(calibration.learned)
+    if calibration.learned is None:
+        return Optics(calibration.spot_width), Mixture(0, 1, 0, 1, 1, 10, 0.3)
+    learned = calibration.learned.model_dump(exclude={"kind"})
     mixture = Mixture(*(learned.pop(field.name) for field in fields(Mixture)))
     return Optics(calibration.spot_width, **learned), mixture
 
@@ -141,7 +144,8 @@ def calibrate(
             edge_cost=edge_cost,
             saturation=saturation,
             spot_width=optics.width,
-            learned=learned,
+            count_error=CountError(shared_sd=0),
+            learned=PunctaReference(**learned),
         )
         for noise, saturation in sensors
     ]

@@ -5,11 +5,10 @@ from functools import lru_cache
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Array, Floats, Triple
-from ..buffers import empty
-from ..image.filters import blur, gaussian_taps
-from ..kernels import kernel
-from ..parallel import each_pixel, flat_indices, in_ranges
+from ..compute.arrays import Array, Floats, Triple
+from ..compute.filters import blur, gaussian_taps
+from ..compute.kernels import kernel
+from ..compute.parallel import each_pixel, flat_indices, in_ranges
 from .model import Optics, Signal, noise_variance
 
 
@@ -51,7 +50,7 @@ class SpotFilter:
 
     def first(self, signal: Signal) -> tuple[Floats, Floats]:
         """The filtered signal, and the `scale` of each pixel, which undoes the growth of the noise."""
-        centre, scale = blur(signal.values, self.centre), empty(signal.values.shape)
+        centre, scale = blur(signal.values, self.centre), np.empty(signal.values.shape, np.float32)
         each_pixel(_unit_scale, (centre, scale), signal.gain, signal.least_variance, float32(1 / self.noise))
         return self._finish(centre, signal.values, scale), scale
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask
-from ..kernels import kernel
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.kernels import kernel
 from .model import WIDEST, Sources, add_sources, bounds, noise_variance
 from .window import (
     FITTED,

@@ -4,11 +4,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..arrays import Array, Floats, Labels, Mask
-from ..buffers import full
+from ..compute.arrays import Array, Floats, Labels, Mask
+from ..compute.kernels import kernel
+from ..compute.parallel import in_ranges
 from ..image.frame import Frame
-from ..kernels import kernel
-from ..parallel import in_ranges
 from .model import Optics, Sources, bell, bounds, pixels_of
 
 _OUTLINE = 1.5  # widths; the mask of a spot ends where a third of its height is left
@@ -93,7 +92,7 @@ def add_light(
 
 def outline(sources: Sources, chances: Floats, present: Mask, optics: Optics) -> tuple[Floats, Labels, Array]:
     """The probability image, the labels of all `sources`, and the number of pixels with each label."""
-    probability, labels = full(present.shape, 0, np.float32), full(present.shape, 0)
+    probability, labels = np.full(present.shape, 0, np.float32), np.full(present.shape, 0, np.int32)
     _outline(sources, chances, optics.unit, present, probability, labels)
     labels[pixels_of(sources)] = np.arange(1, len(sources) + 1)
     return probability, labels, np.bincount(labels[labels > 0], minlength=len(sources) + 1)[1:]

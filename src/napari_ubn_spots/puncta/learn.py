@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..arrays import Floats, Triple
-from ..parallel import parallel_map
-from ..progress import Progress
+from ..compute.arrays import Floats, Triple
+from ..compute.parallel import parallel_map
+from ..compute.progress import Progress
 from .contrast import SpotFilter
 from .model import Optics, Signal
 from .probability import TEXTURED, Mixture, fit_mixture, raise_floor

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask, Triple
+from ..compute.arrays import Array, Floats, Mask, Triple
+from ..compute.kernels import inlined, kernel
+from ..compute.parallel import flat_indices
 from ..image.frame import Frame
 from ..image.noise import noise_sd, rescale, restore
-from ..kernels import inlined, kernel
-from ..parallel import flat_indices
 from ..settings import NoiseModel
 
 SOURCE = np.dtype(

@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 from numpy import float32, uint64
 
-from ..arrays import Columns, Floats, Labels, Mask
-from ..buffers import empty
+from ..compute.arrays import Columns, Floats, Labels, Mask
+from ..compute.filters import blur
+from ..compute.kernels import kernel
+from ..compute.parallel import both, each_pixel, pixelwise
+from ..compute.progress import Progress
 from ..field.fit import fit_field
 from ..field.intervals import marginals, quantile_images
 from ..field.model import Field
-from ..image.filters import blur
 from ..image.frame import Frame, Pixels
 from ..image.noise import restore, standardise
 from ..image.noise_estimate import find_saturation
-from ..kernels import kernel
-from ..parallel import both, each_pixel, pixelwise
-from ..progress import Progress
 from ..result import FrameResult
 from ..settings import Calibration, Settings
 from .calibration import read_calibration
@@ -51,7 +50,7 @@ def _weigh_under_light(
 
 def _without_sources(frame: Frame, search: Search) -> Frame:
     """The frame for the field."""
-    signal, weight = search.signal, empty(frame.weight.shape)
+    signal, weight = search.signal, np.empty(frame.weight.shape, np.float32)
     arrays = signal.values, search.residual, frame.weight, weight
     each_pixel(_weigh_under_light, arrays, signal.gain, signal.least_variance)
     hidden = signal.saturated
@@ -130,7 +129,9 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     return FrameResult(images | {"probability": probability}, labels, table)
 
 
-def measure_points(frame: Frame, positions: Floats, calibration: Calibration, level: float) -> Columns:
+def measure_points(
+    frame: Frame, labels: Labels, positions: Floats, calibration: Calibration, level: float
+) -> Columns:
     """The table of a `FrameResult` for puncta at `positions` (z, y, x), in order and with probability 1.
 
     A point settles on the spot under it, bright or dark. Where there is none, it stays where it is.

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats
+from ..compute.arrays import Floats
 from .contrast import SpotFilter
 from .model import Optics
 

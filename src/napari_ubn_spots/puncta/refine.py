@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, Floats
-from ..parallel import in_ranges
-from ..progress import Progress
+from ..compute.arrays import Array, Floats
+from ..compute.parallel import in_ranges
+from ..compute.progress import Progress
 from .fit import SETTLED, Rules, fit_groups
 from .model import LONGEST_REACH, Optics, Signal, Sources
 from .window import PLANE, UNKNOWNS, VECTOR

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask
-from ..parallel import both, copied, pixelwise
-from ..progress import Progress
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.parallel import both, copied, pixelwise
+from ..compute.progress import Progress
 from . import seeds
 from .contrast import SpotFilter
 from .model import Optics, Signal, Sources, add_sources, new_sources, pixels_of, stretch

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array, Floats
+from ..compute.arrays import Array, Floats
 from .contrast import SpotFilter, find_peaks
 from .model import Optics, Signal, Sources, new_sources
 from .refine import tree_of

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..kernels import kernel
-from ..parallel import in_ranges
+from ..compute.arrays import Array, Floats
+from ..compute.kernels import kernel
+from ..compute.parallel import in_ranges
 from .model import Optics, Sources, pixels_of
 
 _RAYS, _SECTOR = 32, 16

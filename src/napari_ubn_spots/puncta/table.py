@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..arrays import Array, Columns, Floats
+from ..compute.arrays import Array, Columns, Floats
 from ..image.frame import Frame
 from .model import Optics, Sources
 
@@ -47,6 +47,7 @@ def tabulate(
     columns |= {f"{axis}_width": sources["width"][:, k] for k, axis in enumerate("zyx")}
     columns |= {
         "score": sources["score"],
+        "brightness": np.abs(amplitude),
         "size": sizes,
         "saturated": sources["saturated"],
         "touches_edge": _touches_edge(sources, frame, optics),

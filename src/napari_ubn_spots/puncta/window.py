@@ -6,8 +6,8 @@ on they are regressors: ones, the offsets along x, y (and z), and then those of 
 
 import numpy as np
 
-from ..arrays import Array, Floats, Mask
-from ..kernels import kernel
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.kernels import kernel
 from .model import bell
 
 OBSERVED, USABLE, OTHERS, FITTED, LEFT, LIGHT, DEPTH, WEIGHT, MISFIT, PLANE = np.arange(10)

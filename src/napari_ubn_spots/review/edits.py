@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ..arrays import Array, Labels
+from ..compute.arrays import Array, Labels
+from ..detect.kinds import kind_of
 from ..result import ACCEPTED, REJECTED, SpotResult
-from .remeasure import measure_outline, measure_point
+from .remeasure import remeasure
 from .spots import SpotPixels, box_around, corner, frame_at
 
 _LARGEST_LABEL = 2**24  # lookup tables have an entry for every label up to the largest
@@ -71,8 +72,9 @@ class Edit:
         if label is None:
             label = self._new_label()
         self._write(self.before.of([label]), 0)
-        width = self.result.calibrations[frame_at(point, layout)].spot_width or (0, 0, 0)
-        along = dict(zip("ZYX", width, strict=True))
+        if (width := kind_of(self.result.settings).point_width) is None:
+            raise ValueError("these spots have outlines: paint them on the mask")
+        along = dict(zip("ZYX", width(self.result.calibrations[frame_at(point, layout)]), strict=True))
         radii = np.array([max(_FOOTPRINT * along.get(axis, 0), 0.9) for axis in layout.result_axes])
         box = box_around(point[None], radii, layout.result_shape)
         near = np.argwhere(np.ones(self.candidates[box].shape)) + corner(box)
@@ -101,9 +103,10 @@ class Edit:
         rows = [old.loc[left].assign(decision=REJECTED, manual=True)]
         for label in dict.fromkeys(self.shaped):
             if label in self.points:
-                row = measure_point(self.result, label, self.points[label])
+                row = remeasure(self.result, self.candidates, label, self.points[label][None])
             elif len(pixels := self.pixels_of(label)):
-                row = measure_outline(self.result, self.candidates, label, pixels)
+                points = np.transpose(np.unravel_index(pixels, self.candidates.shape))
+                row = remeasure(self.result, self.candidates, label, points)
             else:
                 continue
             rows.append(row.assign(decision=ACCEPTED, manual=True))

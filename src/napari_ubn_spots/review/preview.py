@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Box, Labels
+from ..compute.arrays import Array, Box, Labels
+from ..compute.progress import Progress
+from ..detect.frame import calibrate, frame_reader
+from ..detect.kinds import kind_of
 from ..image.frame import ALIGNMENT
 from ..image.layout import FrameIndex, read_layout
-from ..pipeline import calibrate, frame_reader
-from ..progress import Progress
 from ..result import SpotResult
 from ..settings import LIMITS, Calibration, Settings, fit_settings
 from .refit import refit
@@ -19,7 +20,6 @@ from .spots import box_around, corner
 _MARGIN = 48  # pixels round the box at first
 _WIDEST_MARGIN = 384
 _CLEARANCE = 24  # pixels round a spot from which its background is judged
-_LEAST_SIDE = 448  # a smaller crop could lie mostly in one large spot, and take it for the background
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ class Previewer:
 
     def _surround(self, ends: Array, margin: int) -> Box:
         reach = margin * self.layout.spacing[2] / np.array(self.layout.spacing)
-        if self.settings.kind == "regions":
-            reach[1:] = np.maximum(reach[1:], (_LEAST_SIDE - np.ptp(ends, axis=0)[1:]) / 2)
+        reach[1:] = np.maximum(
+            reach[1:], (kind_of(self.settings).least_window - np.ptp(ends, axis=0)[1:]) / 2
+        )
         box = box_around(ends, reach, self.layout.frame_shape)
         return tuple(slice(side.start - side.start % ALIGNMENT, side.stop) for side in box)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..compute.arrays import Array
+from ..detect.frame import frame_reader
 from ..image.layout import FrameIndex
-from ..pipeline import frame_reader
 from ..result import SpotResult
 from .spots import box_around, corner
 

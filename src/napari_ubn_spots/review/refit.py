@@ -1,11 +1,11 @@
 """Fitting one frame or crop again, under a calibration that is already known."""
 
-from ..assemble import Assembly
+from ..compute.progress import Progress
+from ..detect.frame import detect_frame
 from ..image.frame import Pixels
 from ..image.layout import FrameIndex, Layout
-from ..pipeline import detect_frame
-from ..progress import Progress
 from ..result import SpotResult
+from ..result.assemble import Assembly
 from ..settings import Calibration, Settings
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..compute.progress import Progress
+from ..detect.frame import frame_reader
 from ..image.layout import FrameIndex
-from ..pipeline import frame_reader
-from ..progress import Progress
 from ..result import SpotResult
 from .refit import refit
 

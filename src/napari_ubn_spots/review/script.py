@@ -7,8 +7,11 @@ from ..settings import NoiseModel
 def as_python(result: SpotResult, image: str, mask: str = "mask") -> str:
     """A call of `detect_spots` with the result's settings. `image` and `mask` are Python expressions."""
     settings = result.settings
+    values = dict(settings) | settings.model_dump(include={"held"})
     arguments = [image] + [
-        f"{name}={value!r}" for name, value in settings if value != type(settings).model_fields[name].default
+        f"{name}={value!r}"
+        for name, value in values.items()
+        if value != type(settings).model_fields[name].default
     ]
     if result.mask is not None:
         arguments.append(f"mask={mask}")

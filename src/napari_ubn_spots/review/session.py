@@ -1,16 +1,15 @@
 """A result under review: thresholds, decisions and edits, with undo."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Labels
+from ..compute.arrays import Array, Labels
 from ..result import REJECTED, UNDECIDED, SpotResult
-from ..spots.cells import count_in_cells
-from ..spots.measure import measure_other
+from ..result.cells import locate_cells
+from ..result.intensity import measure_other
 from .edits import Edit
 from .spots import SpotPixels, positions
 
@@ -134,7 +133,7 @@ class Review:
 
     def annotate(self, columns: dict[str, Any]) -> None:
         """Add or replace columns of the candidates' table."""
-        self.result = replace(self.result, candidate_table=self.result.candidate_table.assign(**columns))
+        self.result = self.result.replace(candidate_table=self.result.candidate_table.assign(**columns))
 
     def add_columns(self, table: pd.DataFrame) -> None:
         """Add the columns of `table` by its `label`. It may come from an earlier state of the review."""
@@ -147,15 +146,17 @@ class Review:
 
     def set_cells(self, cells: Any, found: pd.DataFrame) -> None:
         """Count in `cells` from now on. `found` is what `locate_in_cells` gave."""
-        self.result = replace(self.result, cells=cells)
+        self.result = self.result.replace(cells=cells)
         self.add_columns(found)
 
     def _apply(self, edit: Edit) -> list[int]:
         labels, rows = edit.rows()
         for name, image in self._others.items():
-            rows = measure_other(rows, edit.candidates, edit.candidates, self.result.layout, image, name)
+            rows = measure_other(
+                rows, edit.candidates, edit.candidates, self.result.layout, image, name, self.result.mask
+            )
         if self.result.cells is not None and "cell" in self.result.candidate_table:
-            rows = count_in_cells(rows, self.result.layout, self.result.cells, self.result.settings.level)[0]
+            rows = rows.assign(cell=locate_cells(rows, self.result.layout, self.result.cells)[0])
         table, pixels = self.result.candidate_table, np.concatenate([np.empty(0, int), *edit.written])
         old_rows, old_values = table[table["label"].isin(labels)], self.result.candidates.take(pixels)
 
@@ -173,14 +174,13 @@ class Review:
         table = self.result.candidate_table
         joined = pd.concat([table[~table["label"].isin(labels)], rows])[table.columns]
         ordered = joined.astype({"label": np.int32}).sort_values("label", ignore_index=True)
-        self.result = replace(self.result, candidates=candidates, candidate_table=ordered)
+        self.result = self.result.replace(candidates=candidates, candidate_table=ordered)
 
 
 def locate_in_cells(result: SpotResult, cells: Any) -> pd.DataFrame:
     """`label` and `cell` of every candidate, so that a new threshold need not read the cells again."""
-    return count_in_cells(result.candidate_table, result.layout, cells, result.settings.level)[0][
-        ["label", "cell"]
-    ]
+    table = result.candidate_table
+    return table[["label"]].assign(cell=locate_cells(table, result.layout, cells)[0])
 
 
 def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
@@ -188,5 +188,7 @@ def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
     table = result.candidate_table
     old = [column for column in table.columns if column.startswith(f"{name}_")]
     rows = table.drop(columns=old)
-    measured = measure_other(rows, result.candidates, result.candidates, result.layout, image, name)
+    measured = measure_other(
+        rows, result.candidates, result.candidates, result.layout, image, name, result.mask
+    )
     return measured[["label", *measured.columns.difference(rows.columns, sort=False)]]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Box, Floats, Labels
+from ..compute.arrays import Array, Box, Floats, Labels
 from ..image.layout import FrameIndex, Layout
 from ..result import SpotResult
 

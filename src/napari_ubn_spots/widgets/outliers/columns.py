@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
-from ..placement import placement_of, to_world
+from ...compute.arrays import Array
+from ..common.placement import placement_of, to_world
 
 
 def coordinate_names(layer: Any) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from napari.utils import Colormap
 
-from ...arrays import Floats
+from ...compute.arrays import Floats
 from ...outliers.names import free_name
 from ...outliers.plot import LINE_COLOR, PROBABILITY_COLORS, line_grid
 from ...outliers.result import OutlierFit

@@ -10,15 +10,15 @@ from matplotlib.widgets import LassoSelector
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from ...arrays import Array
+from ...compute.arrays import Array
 from ...files.tables import write_table
 from ...outliers.plot import draw_fit, plotted_points
 from ...outliers.result import OutlierFit
-from .. import dialogs
-from ..controls import button, row, stack
-from ..frame_table import FrameTable
-from ..plot import Plot
-from ..running import Note, RunBar
+from ..common import dialogs
+from ..common.controls import button, row, stack
+from ..common.frame_table import FrameTable
+from ..common.plot import Plot
+from ..common.running import Note, RunBar
 
 _CLICK_PIXELS = 8
 

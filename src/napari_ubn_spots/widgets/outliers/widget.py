@@ -9,16 +9,16 @@ from napari.layers import Points
 from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QScrollArea
 
-from ...arrays import Array
+from ...compute.arrays import Array
 from ...outliers.fit import regress
 from ...outliers.result import OutlierFit
 from ...outliers.sample import article_table
 from ...outliers.settings import OutlierSettings
-from ..controls import Rows, folded
-from ..dock import DockWidget, fill_page
-from ..form import SettingsForm
-from ..running import Note, RunBar
-from ..worker import Worker
+from ..common.controls import Rows, folded
+from ..common.dock import DockWidget, fill_page
+from ..common.form import SettingsForm
+from ..common.running import Note, RunBar
+from ..common.worker import Worker
 from . import marks
 from .choice import ColumnChoice
 from .columns import Snapshot, layer_table

@@ -1,0 +1,1 @@
+"""Threads, compiling, progress, filters and label helpers. Nothing here knows microscopy."""

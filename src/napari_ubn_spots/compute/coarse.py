@@ -1,0 +1,53 @@
+"""The half-resolution grid on which all but a spot's final outline is decided."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Floats, Labels, Mask, Triple
+from .parallel import pixelwise
+from .resampling import halve
+
+
+@dataclass(frozen=True)
+class Coarse:
+    """Only the finest axes are halved. `steps` are in units of its own finest step."""
+
+    factors: tuple[int, ...]
+    steps: Triple
+    present: Mask
+
+    @staticmethod
+    def of(present: Mask, steps: Triple) -> "Coarse":
+        z, y, x = (2 if step < 1.5 else 1 for step in steps)
+        coarse_steps = steps[0] * z / 2, steps[1] * y / 2, steps[2] * x / 2
+        return Coarse((z, y, x), coarse_steps, _whole_blocks(present, (z, y, x)))
+
+    def places(self, centres: list[Floats], further: int = 1) -> tuple[Array, ...]:
+        """Where full-resolution `centres` lie on this grid, or on one that is `further` times coarser."""
+        return tuple(
+            (centre // (factor * further)).astype(int)
+            for centre, factor in zip(centres, self.factors, strict=True)
+        )
+
+    def clear_of(self, spots: Labels) -> Floats:
+        """1 in the present pixels outside `spots`, and 0 elsewhere."""
+        return pixelwise(lambda spot, known: ((spot == 0) & known).astype(np.float32), spots, self.present)
+
+    def weigh_background(self, spots: Labels, around: Labels, share: float) -> Floats:
+        """How much each pixel says of the background: nothing in `spots`, `share` `around` them, else 1."""
+        weights = np.float32(share), np.float32(1 - share)
+        return pixelwise(
+            lambda spot, near, present: (
+                ((spot == 0) & present) * weights[0] + ((near == 0) & present) * weights[1]
+            ),
+            spots,
+            around,
+            self.present,
+        )
+
+
+def _whole_blocks(present: Mask, factors: tuple[int, ...]) -> Mask:
+    if present.all():
+        return np.ones(-(-np.array(present.shape) // factors), bool)
+    return np.asarray(halve(pixelwise(lambda known: known.astype(np.float32), present), factors) == 1)

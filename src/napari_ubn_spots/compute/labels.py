@@ -1,0 +1,132 @@
+"""Walking over the pixels of a ZYX array: neighbours, distances and growing labels."""
+
+import numpy as np
+from numpy import uint64
+
+from .arrays import Array, Floats, Labels, Mask, Triple
+from .kernels import inlined, kernel
+from .parallel import each_pixel, flat_indices, in_ranges, pixelwise
+
+
+def neighbour_offsets(shape: tuple[int, ...]) -> Array:
+    """How far along the flattened array each neighbour is, in the order of the bits of `link_flags`."""
+    plane, line = shape[1] * shape[2], shape[2]
+    return np.array([-plane, plane, -line, line, -1, 1])
+
+
+@inlined
+def find_root(parents: Labels, node: int) -> int:
+    while parents[uint64(node)] != node:
+        parents[uint64(node)] = parents[uint64(parents[uint64(node)])]
+        node = parents[uint64(node)]
+    return node
+
+
+@kernel
+def _grow_rows(start: int, stop: int, labels: Labels, in_depth: bool, out: Labels) -> None:
+    depth, height, width = labels.shape
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        up, down = max(y - 1, 0), min(y + 1, height - 1)
+        front, back = (max(z - 1, 0), min(z + 1, depth - 1)) if in_depth else (z, z)
+        for x in range(uint64(width)):
+            out[z, y, x] = max(labels[z, up, x], labels[z, down, x], labels[front, y, x], labels[back, y, x])
+        for x in range(uint64(width - 1)):
+            out[z, y, x] = max(out[z, y, x], labels[z, y, x + uint64(1)])
+        for x in range(uint64(width - 1)):
+            out[z, y, x + uint64(1)] = max(out[z, y, x + uint64(1)], labels[z, y, x])
+        for x in range(uint64(width)):
+            out[z, y, x] = labels[z, y, x] if labels[z, y, x] else out[z, y, x]
+
+
+def grow(labels: Labels, distance: int, steps: Triple) -> Labels:
+    """Labels spread into the unlabelled pixels up to `distance` of the finest steps away."""
+    for done in range(distance):
+        grown, in_depth = (
+            np.empty(labels.shape, np.int32),
+            (done + 1.5) // steps[0] > (done + 0.5) // steps[0],
+        )
+        in_ranges(_grow_rows, len(labels) * labels.shape[1], 2 * labels.size, labels, bool(in_depth), grown)
+        labels = grown
+    return labels
+
+
+@kernel
+def _sweep_rows(start: int, stop: int, squares: Floats, step: float, along: float, out: Floats) -> None:
+    """Shorten squared distances by paths across the rows of each plane, then along them if `along` > 0."""
+    height, width = squares.shape[1:]
+    line = np.empty(width, np.float32)
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for x in range(uint64(width)):
+            out[z, y, x] = squares[z, y, x]
+        for offset in range(1, height):
+            extra, open_pixels = np.float32((offset * step) ** 2), 0
+            above, below = y - offset if y >= offset else y, y + offset if y + offset < height else y
+            for x in range(uint64(width)):
+                out[z, y, x] = min(out[z, y, x], min(squares[z, above, x], squares[z, below, x]) + extra)
+                open_pixels += out[z, y, x] > extra
+            if open_pixels == 0:
+                break
+        for x in range(uint64(width)):
+            line[x] = out[z, y, x]
+        for offset in range(1, width if along else 0):
+            extra, open_pixels, shift = np.float32((offset * along) ** 2), 0, uint64(offset)
+            for x in range(uint64(width - offset)):
+                out[z, y, x] = min(out[z, y, x], line[x + shift] + extra)
+            for x in range(uint64(width - offset)):
+                out[z, y, x + shift] = min(out[z, y, x + shift], line[x] + extra)
+            for x in range(uint64(width)):
+                open_pixels += out[z, y, x] > extra
+            if open_pixels == 0:
+                break
+
+
+def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
+    """Each pixel's Euclidean distance from the outside of `mask`, in finest steps, up to `deepest`."""
+    squares, (depth, height, width) = (
+        pixelwise(lambda inside: inside * np.float32(deepest**2), mask),
+        mask.shape,
+    )
+    out = np.empty(squares.shape, np.float32)
+    if depth > 1:
+        planes = (1, depth, height * width)
+        in_ranges(
+            _sweep_rows, depth, 4 * mask.size, squares.reshape(planes), steps[0], 0.0, out.reshape(planes)
+        )
+        squares, out = out, squares
+    in_ranges(_sweep_rows, depth * height, 4 * mask.size, squares, steps[1], steps[2], out)
+    return pixelwise(np.sqrt, out, out=out)
+
+
+def faces_between(labels: Labels) -> Array:
+    """Two rows: the flat indices of each pair of neighbours with different labels, neither of them 0."""
+    flat, faces = labels.reshape(-1), [np.empty((2, 0), int)]
+    for length, stride in zip(labels.shape, neighbour_offsets(labels.shape)[1::2], strict=True):
+        if length > 1:
+            first = flat_indices(lambda a, b: (a != b) & np.logical_and(a, b), flat[:-stride], flat[stride:])
+            faces.append(first[first // stride % length < length - 1] + [[0], [stride]])
+    return np.concatenate(faces, 1)
+
+
+@kernel
+def _look_up(start: int, stop: int, labels: Labels, out: Labels, table: Labels) -> None:
+    for i in range(uint64(start), uint64(stop)):
+        label = uint64(labels[i])
+        out[i] = table[label if label < uint64(len(table)) else uint64(0)]
+
+
+def look_up(table: Array, labels: Array, out: Array | None = None) -> Array:
+    """`table[labels]` as int32 or float32, without numpy's copy of the labels as 64-bit indices.
+
+    A label beyond the table counts as 0. `out` may be `labels`.
+    """
+    entries = table.astype(np.float32 if table.dtype.kind == "f" else np.int32, copy=False)
+    out = np.empty(labels.shape, entries.dtype) if out is None else out
+    each_pixel(_look_up, (np.ascontiguousarray(labels, np.int32), out.view(np.int32)), entries.view(np.int32))
+    return out
+
+
+def relabel(labels: Labels, kept: Mask) -> Labels:
+    """The labels where `kept[label]`, numbered from 1 without gaps."""
+    return look_up(np.cumsum(kept) * kept, labels)

@@ -1,0 +1,1 @@
+"""Running a detection: on one frame, on an array, and in chunks on dask."""

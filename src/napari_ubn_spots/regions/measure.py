@@ -1,0 +1,70 @@
+"""The spot table: measurements of the raw pixels inside each outline."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..compute.arrays import Columns, Floats, Labels, Mask
+from ..compute.coarse import Coarse
+from ..compute.parallel import flat_indices
+from ..compute.runs import Runs
+from ..image.frame import Frame
+from ..image.noise import noise_sd
+from ..result.intensity import measure_intensity
+from ..settings import Calibration
+
+
+def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
+    touching, complete = np.zeros(count + 1, bool), present.all()
+    for axis in np.flatnonzero(np.array(labels.shape) > 1):
+        lines = labels.swapaxes(axis, 0)
+        touching[lines[[0, -1]]] = True
+        if not complete:
+            missing = ~present.swapaxes(axis, 0)
+            touching[lines[1:][missing[:-1]]] = touching[lines[:-1][missing[1:]]] = True
+    return touching
+
+
+def measure_regions(
+    frame: Frame,
+    labels: Labels,
+    calibration: Calibration,
+    level: float,
+    probability: Floats | None = None,
+    size_variance: Floats | None = None,
+) -> Columns:
+    """The table of a `FrameResult` for labels 1 to n. `frame` may be a crop.
+
+    Without a `probability` and `size_variance` for each label, the outlines are taken as certain.
+    """
+    labels = np.ascontiguousarray(labels, np.int32)
+    count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
+    runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
+    coarse = Coarse.of(frame.usable, frame.steps)
+    intensity = measure_intensity(
+        frame.raw, runs, coarse, runs.cover(real > 0.5, coarse), noise.level, noise.sd
+    )
+    size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
+    size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))
+    # The background comes from a band round the outline, of about this many pixels.
+    band = 8 * size ** (2 / 3 if len(labels) > 1 else 1 / 2)
+    spot_sd, background_sd = (noise_sd(signal, noise) for signal in (intensity.mean, intensity.background))
+    from_noise = np.hypot(spot_sd / np.sqrt(size), background_sd / np.sqrt(band)) * frame.independent_sd
+    contrast_sd = np.hypot(from_noise, 0.5 * contrast * size_sd / size)
+    saturated = np.zeros(count + 1, bool)
+    if (ceiling := calibration.saturation) is not None:
+        saturated[labels.take(flat_indices(lambda value: value >= ceiling, frame.raw))] = True
+    columns = dict(zip("zyx", runs.centres, strict=True)) | {
+        "probability": real,
+        "size": runs.sizes.astype(int),
+        "size_lower": np.maximum(runs.sizes - normal * size_sd, 0),
+        "size_upper": runs.sizes + normal * size_sd,
+        "physical_size": runs.sizes * np.prod(frame.spacing[0 if len(labels) > 1 else 1 :]),
+        **intensity.columns(runs.sizes),
+        "contrast_lower": contrast - normal * contrast_sd,
+        "contrast_upper": contrast + normal * contrast_sd,
+        "brightness": np.abs(contrast),
+        "saturated": saturated,
+        "touches_edge": _beside_missing_data(labels, frame.present, count),
+    }
+    return {name: values[1:] for name, values in columns.items()}

@@ -1,0 +1,50 @@
+"""The rows of a spot table: which frame each is in, and moving them out of a crop."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..compute.arrays import Array, Columns
+from ..image.layout import FrameIndex, Layout
+
+
+def rows_by_frame(table: pd.DataFrame) -> dict[FrameIndex, Array]:
+    """The positions of each frame's rows. A frame without rows is left out."""
+    frames = table.reindex(columns=["t", "c"], fill_value=0)
+    return {
+        FrameIndex(*map(int, np.ravel(np.array(key)))): np.asarray(rows)
+        for key, rows in frames.groupby(["t", "c"]).indices.items()
+    }
+
+
+def physical_columns(table: Columns | pd.DataFrame, layout: Layout) -> Columns:
+    """Positions and sizes in the unit of the pixel size, and times in seconds."""
+    steps = dict(zip("tzyx", (layout.frame_interval, *layout.spacing), strict=True))
+    known = {axis: step for axis, step in steps.items() if step and axis in layout.coordinates}
+    columns = {f"{axis}_physical": np.asarray(table[axis]) * step for axis, step in known.items()}
+    if "physical_size" in table:
+        columns["physical_size"] = np.asarray(table["size"]) * np.prod(layout.from_zyx(layout.spacing))
+    return columns
+
+
+def row_count(table: Columns) -> int:
+    return len(table["x"])
+
+
+def take_rows(table: Columns, rows: Any) -> Columns:
+    return {name: values[rows] for name, values in table.items()}
+
+
+def join_rows(tables: list[Columns]) -> Columns:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def shifted(table: Columns, corner: Array) -> Columns:
+    """The table of a crop that starts at `corner` (z, y, x), in the frame's coordinates."""
+    return table | {
+        name: table[name] + float(offset)
+        for axis, offset in zip("zyx", corner, strict=True)
+        for name in (axis, f"{axis}_lower", f"{axis}_upper")
+        if name in table
+    }

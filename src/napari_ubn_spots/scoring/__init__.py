@@ -1,0 +1,1 @@
+"""The fitted scorers, and the interval of a count that follows from their probabilities."""

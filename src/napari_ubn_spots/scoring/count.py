@@ -1,0 +1,59 @@
+"""The credible interval of a count. An image and its cells use this one rule."""
+
+from statistics import NormalDist
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ..compute.arrays import Array, Floats
+from ..compute.kernels import kernel
+from ..settings import CountError
+
+
+@kernel
+def _quantiles(probability: Floats, starts: Array, level: float) -> Floats:
+    """For each run of `probability`, the central interval of how many come true independently."""
+    out, mass = np.zeros((2, len(starts) - 1)), np.empty(len(probability) + 2)
+    for run in range(len(starts) - 1):
+        first, last, mass[0] = 0, 0, 1.0
+        for chance in probability[starts[run] : starts[run + 1]]:
+            last += 1
+            mass[last] = 0.0
+            for count in range(last, first, -1):
+                mass[count] += chance * (mass[count - 1] - mass[count])
+            mass[first] *= 1 - chance
+            first += mass[first] < 1e-15  # dropping empty tails keeps the distribution short
+            last -= mass[last] < 1e-15
+        below = 0.0
+        for count in range(first, last + 1):
+            if below < (1 - level) / 2:
+                out[0, run] = count
+            if below < (1 + level) / 2:
+                out[1, run] = count
+            below += mass[count]
+    return out
+
+
+def count_intervals(
+    probability: Floats, group: Array, groups: int, error: CountError, level: float
+) -> tuple[Array, Array]:
+    """The least and the greatest number of real spots in each of `groups`, given each candidate's `group`.
+
+    Three things add in quadrature: each candidate's own doubt, the error in the log odds that all share,
+    and the spots that have no candidate, whose share is taken as exponential about its mean.
+    """
+    normal, odds = NormalDist().inv_cdf((1 + level) / 2), logit(probability)
+
+    def total(values: Floats) -> Floats:
+        return np.asarray(np.bincount(group, values, groups), float)
+
+    order, expected = np.argsort(group, kind="stable"), total(probability)
+    low, high = _quantiles(probability[order], np.searchsorted(group[order], np.arange(groups + 1)), level)
+    fewer, more = (total(expit(odds + side * normal * error.shared_sd)) - expected for side in (-1, 1))
+    missed = error.missed_share * expected
+    most_missed = -np.log((1 - level) / 2) * missed
+    lower = expected - np.hypot(fewer, np.maximum(expected - low, 0))
+    upper = expected + np.sqrt(
+        more**2 + np.maximum(high - expected, 0) ** 2 + most_missed**2 + normal**2 * missed
+    )
+    return np.rint(np.maximum(lower, 0)).astype(int), np.rint(upper).astype(int)

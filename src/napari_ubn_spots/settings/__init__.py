@@ -1,0 +1,18 @@
+"""What users choose, and what a fit learns in their place. Both are plain, validated values."""
+
+from .calibration import Calibration, CountError, NoiseModel
+from .options import CHOSEN, LIMITS, Engine, Settings, fit_settings
+from .record import Positive, Record
+
+__all__ = [
+    "CHOSEN",
+    "LIMITS",
+    "Calibration",
+    "CountError",
+    "Engine",
+    "NoiseModel",
+    "Positive",
+    "Record",
+    "Settings",
+    "fit_settings",
+]

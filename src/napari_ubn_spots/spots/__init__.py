@@ -1,1 +1,0 @@
-"""From the field to outlined spots and their table."""

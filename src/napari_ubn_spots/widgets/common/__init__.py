@@ -1,0 +1,1 @@
+"""The parts that every dock is built from."""

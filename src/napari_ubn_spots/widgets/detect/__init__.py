@@ -1,0 +1,1 @@
+"""The Detect spots dock: fitting a layer, and reviewing its result."""

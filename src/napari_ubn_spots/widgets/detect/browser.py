@@ -1,0 +1,208 @@
+"""Going through the spots: the table, the doubtful ones first, and the keys that decide on them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from magicgui.widgets import ComboBox
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+from scipy import ndimage
+
+from ...result import ACCEPTED, REJECTED, SpotResult
+from ...review.spots import corner, positions, spot_box
+from ..common.controls import button, row, stack
+from ..common.frame_table import FrameTable
+from ..common.placement import shifted
+from ..common.running import Note, RunBar
+from .controller import Desk
+from .layers import MARKER, POINTS, role_of
+from .scratch import ScratchLayer
+from .view import look_at
+
+_TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
+    "spots": lambda result: result.table,
+    "candidates": lambda result: result.candidate_table,
+    "frames": lambda result: result.summary,
+    "cells": lambda result: result.cell_table,
+}
+_FIRST = ["label", "probability", "size", "decision"]
+_GAP = 2  # pixels between a spot and its marker
+_MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 0.6], [1, 1, 1, 1]]}
+_CLICK_REACH = 3  # screen pixels that the mouse may move in a click
+
+
+class Browser(QWidget):
+    clicked = Signal(object)
+    """The world position of a click on the canvas."""
+    visited = Signal()
+
+    def __init__(self, desk: Desk, run_bar: RunBar) -> None:
+        super().__init__()
+        self._desk, self._viewer, self._attempt = desk, desk.viewer, run_bar.attempt
+        self.label: int | None = None
+        """The spot that a decision would apply to."""
+        self.marker = ScratchLayer(
+            self._viewer, MARKER, "image", colormap=_MARKER_COLOURS, contrast_limits=(0, 2), rgb=False
+        )
+        actions = {
+            "Next": ("N", "Go to the next doubtful spot, the least certain first.", self.next_doubtful),
+            "Accept": ("Y", "Keep this spot under any threshold, and go on.", lambda: self.decide(ACCEPTED)),
+            "Reject": ("R", "Drop this spot under any threshold, and go on.", lambda: self.decide(REJECTED)),
+            "Undo": ("U", "Take back the last decision or edit.", self.undo),
+        }
+        self.buttons = {
+            name: button(f"{name} ({key})", tooltip, self._guarded(action))
+            for name, (key, tooltip, action) in actions.items()
+        }
+        self._keys = {key: self._guarded(action) for key, _, action in actions.values()}
+        self._keys["Control-Z"] = self._keys["U"]  # napari's own undo knows nothing of measurements
+        self._touring = self._selecting = False
+        self.note, self.table = Note(), FrameTable()
+        self.shows = ComboBox(choices=list(_TABLES), tooltip="Which table to show.")
+        self.table.setMinimumHeight(100)
+        self.note.setMinimumHeight(2 * self.fontMetrics().height())
+        stack(self, row(*self.buttons.values()), row(self.note, self.shows), self.table)
+        self.shows.native.setFixedWidth(100)
+        self.shows.changed.connect(self._refresh)
+        if selection := self.table.selectionModel():
+            selection.currentRowChanged.connect(self._on_row)
+        desk.switched.connect(self._on_switched)
+        desk.changed.connect(self._refresh)
+        desk.picked.connect(self.choose)
+        desk.layer_joined.connect(self._bind_keys)
+
+    def open(self) -> None:
+        self._viewer.mouse_drag_callbacks.append(self._on_mouse)
+
+    def release(self) -> None:
+        """Give the keys and the mouse back to napari."""
+        self._viewer.mouse_drag_callbacks.remove(self._on_mouse)
+        for layer in self._viewer.layers:
+            for key in self._keys if role_of(layer) else ():
+                layer.bind_key(key, None, overwrite=True)
+        self.marker.remove()
+
+    def next_doubtful(self) -> None:
+        self.visit(self._desk.mirror.link.review.next_doubtful(self.label))
+        self._touring = self.label is not None
+
+    def decide(self, decision: str) -> None:
+        """Decide on the current spot. If Next led to it, go on to the following one."""
+        if self.label is None:
+            raise ValueError("Choose a spot first: click on it, or press Next.")
+        with self._desk.mirror.changing() as review:
+            following = review.next_doubtful(self.label)
+            review.decide([self.label], decision)
+        if self._touring:
+            self.visit(None if following == self.label else following)
+            self._touring = self.label is not None
+
+    def undo(self) -> None:
+        with self._desk.mirror.changing() as review:
+            label = review.undo()
+        if label is not None:
+            touring = self._touring
+            self.visit(label)
+            self._touring = touring
+
+    def visit(self, label: int | None) -> None:
+        """Make a spot the current one, and bring it to the middle of the canvas."""
+        self.choose(label, centre=True)
+        self.visited.emit()
+
+    def choose(self, label: int | None, centre: bool = False) -> None:
+        mirror = self._desk.mirror
+        result, grid, found = mirror.link.result, mirror.link.grid, mirror.link.review.row(label or 0)
+        self.label, self._touring = label if len(found) else None, False
+        if self.label is None:
+            self.marker.hide()
+        else:
+            box, inside = spot_box(result, found, _GAP + 2)
+            if centre:
+                look_at(self._viewer, grid, positions(found, result.layout)[0], box)
+            plane = tuple(result.layout.result_axes.index(axis) for axis in "YX")
+            gap, white, black = (
+                ndimage.binary_dilation(inside, iterations=_GAP + more, axes=plane) for more in range(3)
+            )
+            rings = np.select([gap, white, black], [0, 2, 1]).astype(np.uint8)  # one shows on any background
+            where = shifted(grid.placement, grid.from_result(corner(box)))
+            self.marker.show("current spot", grid.expand(rings), where)
+            mirror.select(self.label)
+        self._describe()
+
+    def _guarded(self, action: Callable[[], None]) -> Callable[..., None]:
+        return lambda *_: self._attempt(action)
+
+    def _bind_keys(self, layer: Any) -> None:
+        for key, action in self._keys.items():
+            layer.bind_key(key, action, overwrite=True)
+
+    def _on_switched(self) -> None:
+        self.label, self._touring = None, False
+        self.marker.remove()
+
+    def _refresh(self) -> None:
+        result = self._desk.result
+        table = None if result is None else _TABLES[self.shows.value](result)
+        if table is not None and "label" in table:
+            table = table[_FIRST + [column for column in table.columns if column not in _FIRST]]
+        self.table.show_frame(pd.DataFrame() if table is None else table)
+        if result is not None:
+            self._describe()
+
+    def _describe(self) -> None:
+        review = self._desk.mirror.link.review
+        found, waiting = review.row(self.label or 0), len(review.doubtful())
+        text = f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
+        if len(found):
+            kept = review.result.kept[review.result.candidate_table.index.get_loc(found.index[0])]
+            state = found["decision"].iloc[0] or ("kept" if kept else "not kept")
+            text = f"Spot {self.label}: p = {found['probability'].iloc[0]:.2f}, {state}\n{text}"
+        self.note.say(text)
+        usable = {"Next": waiting, "Accept": len(found), "Reject": len(found), "Undo": review.can_undo}
+        for name, enabled in usable.items():
+            if not enabled and self.buttons[name].hasFocus():
+                self.table.setFocus()  # or Qt would hand the keys to some text box
+            self.buttons[name].setEnabled(bool(enabled))
+        rows = np.flatnonzero(np.asarray(self.table.frame.get("label", ())) == self.label)
+        self._selecting = True
+        self.table.select_row(int(rows[0]) if len(rows) else None)
+        self._selecting = False
+
+    def _on_row(self, index: Any) -> None:
+        if not self._selecting and index.isValid() and "label" in self.table.frame:
+            self._attempt(lambda: self.visit(int(self.table.frame["label"].iloc[index.row()])))
+
+    def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
+        start, active = np.array(event.pos), viewer.layers.selection.active
+        if self._desk.current is None or event.button != 1 or (active and active.mode != "pan_zoom"):
+            return
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_REACH:
+                return
+            yield
+        self._attempt(lambda: self.choose(self._label_at(event)))
+        self.clicked.emit(event.position)
+
+    def _label_at(self, event: Any) -> int | None:
+        """The spot that is drawn under the mouse, or else the candidate that lies there unseen."""
+        mirror = self._desk.mirror
+        layer, result = mirror.main_layer, mirror.link.result
+        if layer is not None and layer.visible:
+            ray = {"view_direction": event.view_direction, "dims_displayed": event.dims_displayed}
+            value = layer.get_value(event.position, world=True, **ray)
+            if role_of(layer) == POINTS and value is not None:
+                return int(layer.features["label"].iloc[value])
+            if value := value[1] if isinstance(value, tuple) else value:
+                return int(value)
+        pixel = mirror.link.grid.from_world(event.position).round().astype(int)
+        if (
+            self._viewer.dims.ndisplay == 3
+            or (pixel < 0).any()
+            or (pixel >= result.layout.result_shape).any()
+        ):
+            return None
+        return int(result.candidates[tuple(pixel)]) or None

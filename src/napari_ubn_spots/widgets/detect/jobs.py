@@ -1,0 +1,43 @@
+"""What the dock does in the background."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+
+from ...compute.progress import Progress
+from ...detect.array import compile_kernels, detect_spots
+from ...review.session import Review
+from ...samples import LayerData
+from ..common.placement import Placement
+from .layers import Link, label_colours, result_layers
+from .source import Source
+
+
+def _compile_labels() -> None:
+    """napari compiles kernels for its first Labels layer, which would stall the window."""
+    Labels(np.zeros((2, 2), np.int32), colormap=label_colours())
+
+
+def warm_up(progress: Progress) -> None:
+    """Compile the kernels, or load them from the disk."""
+    _compile_labels()
+    compile_kernels(progress)
+
+
+def fit(
+    source: Source, mask: Any, placement: Placement, progress: Progress
+) -> tuple[Link, dict[str, LayerData]]:
+    """Detect the spots, and prepare all that their layers need."""
+    result = detect_spots(source.data, source.settings, mask=mask, progress=progress.part(0, 0.97))
+    progress.step(0.97, "Preparing the layers")
+    known: dict[str, Any] = {
+        "name": source.name,
+        "unit": source.unit,
+        "source": source.origin.path,
+        "placement": placement,
+    }
+    link = Link(Review(result.replace(**known)), source=source)
+    _ = link.result.summary
+    _compile_labels()
+    return link, result_layers(link)
