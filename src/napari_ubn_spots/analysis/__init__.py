@@ -1,0 +1,1 @@
+"""From spots to an answer: counts in cells, colocalisation, conditions and tracks."""

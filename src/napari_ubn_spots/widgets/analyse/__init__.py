@@ -1,0 +1,1 @@
+"""The docks that turn spots into an answer."""
