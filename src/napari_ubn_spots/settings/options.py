@@ -86,10 +86,11 @@ class Settings(Record):
         description="Fit only this channel or RGB colour, counted from 0. Otherwise every channel is "
         "fitted alone, and RGB by its luminance.",
     )
-    engine: Engine = Field(
+    engine: Literal[Engine, "article"] = Field(
         default="builtin",
         title="Engine",
-        description="builtin is fast and needs no compiler. stan fits the same model with CmdStan's ADVI.",
+        description="builtin is fast and needs no compiler. stan fits the same model with CmdStan's ADVI. "
+        "article is the model as published, which learns its own smoothing, and is far slower.",
     )
     level: float = Field(
         default=0.95,
@@ -125,7 +126,7 @@ class Settings(Record):
         title="Spot width",
         description="For puncta, the Gaussian SD in pixels: one value, or one for each spatial axis.",
     )
-    seed: int = Field(default=0, ge=0, lt=2**31, title="Seed", description="The seed of the Stan engine.")
+    seed: int = Field(default=0, ge=0, lt=2**31, title="Seed", description="The seed of the Stan engines.")
     held: dict[int, Calibration] | None = Field(
         default=None,
         description="For each channel, all that an earlier fit learned. Nothing is learned again.",
