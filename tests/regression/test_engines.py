@@ -18,7 +18,7 @@ X, Y = article_table()[["x", "y"]].to_numpy().T
 
 def article_problem(**settings):
     rng = np.random.default_rng(0)
-    problem = prepare(check_data(X, Y, None), OutlierSettings(**settings), rng, Progress())
+    problem = prepare(check_data(X, Y, OutlierSettings()), OutlierSettings(**settings), rng, Progress())
     return problem.model._replace(rounding=0.05), problem.modes[0]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..compute.arrays import Floats, Mask
+from .settings import OutlierSettings
 
 MOST_PREDICTORS = 30
 
@@ -21,10 +22,10 @@ class Data:
     x_names: tuple[str, ...]
     y_name: str
     used: Mask
-    """The rows in which every value is finite."""
+    """The rows in which every value is finite, and above 0 on a logarithmic axis."""
 
 
-def check_data(x: Any, y: Any, outlier_range: tuple[float, float] | None) -> Data:
+def check_data(x: Any, y: Any, settings: OutlierSettings) -> Data:
     """`x` and `y` as enough numbers for a line, or a `ValueError` that says why not."""
     predictors, x_names = as_numbers(x, "x")
     responses, y_names = as_numbers(y, "y")
@@ -39,12 +40,23 @@ def check_data(x: Any, y: Any, outlier_range: tuple[float, float] | None) -> Dat
         raise ValueError(f"x must have 1 to {MOST_PREDICTORS} predictors, not {len(x_names)}")
     if len(set(x_names)) < len(x_names):
         raise ValueError(f"Each predictor must be given once, under its own name: {', '.join(x_names)}")
-    used = np.isfinite(predictors).all(axis=1) & np.isfinite(responses[:, 0])
+    on_axes = np.hstack([to_axis(predictors, settings.log_x), to_axis(responses, settings.log_y)])
+    used = np.isfinite(on_axes).all(axis=1)
     data = Data(predictors, responses[:, 0], x_names, y_names[0], used)
-    _require_enough_points(data)
-    if outlier_range is not None:
-        _require_within(data, *outlier_range)
+    _require_enough_points(data, "complete" if settings.log == "none" else "complete and positive")
+    if settings.outlier_range is not None:
+        _require_within(data, *settings.outlier_range)
     return data
+
+
+def to_axis(values: Any, log: bool) -> Floats:
+    """`values` as the line sees them. On a logarithmic axis, those that are not above 0 become NaN."""
+    values = np.asarray(values, float)
+    return np.log10(np.where(values > 0, values, np.nan)) if log else values
+
+
+def from_axis(values: Floats, log: bool) -> Floats:
+    return 10**values if log else values
 
 
 def as_numbers(values: Any, name: str) -> tuple[Floats, tuple[str, ...]]:
@@ -82,11 +94,11 @@ def _column_as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
     return numbers
 
 
-def _require_enough_points(data: Data) -> None:
+def _require_enough_points(data: Data, usable: str) -> None:
     # With one point fewer, any of them could be the outlier from a perfect line through the others.
     needed, count = len(data.x_names) + 3, int(data.used.sum())
     if count < needed:
-        incomplete = f" complete ones of {len(data.used)}" if count < len(data.used) else ""
+        incomplete = f" {usable} ones of {len(data.used)}" if count < len(data.used) else ""
         raise ValueError(f"Too few points: this fit needs at least {needed}, and has {count}{incomplete}")
 
 

@@ -1,7 +1,7 @@
 """The outlier regression from end to end."""
 
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,7 @@ def fit_outliers(
     engine: Engine = _DEFAULT.engine,
     seed: int = _DEFAULT.seed,
     *,
+    log: Literal["none", "x", "y", "both"] = _DEFAULT.log,
     level: float = _DEFAULT.level,
     progress: Progress | None = None,
 ) -> OutlierFit:
@@ -59,18 +60,42 @@ def fit_outliers(
         A Gibbs sampler, or CmdStan's NUTS on the same posterior.
     seed : int
         The same seed gives the same result.
+    log : {"none", "x", "y", "both"}
+        The axes on which the line is fitted to base-10 logarithms. A row that is not above 0 there is
+        left out.
     level : float
         The probability that each interval holds.
     progress : Progress, optional
         Receives reports, and can cancel the fit.
 
+    Returns
+    -------
+    OutlierFit
+        The line's summary and bands, and each row's outlier probability.
+
     Warns
     -----
     OutlierWarning
         For each entry of the result's `warnings`.
+
+    Examples
+    --------
+    >>> x = np.arange(30.0)
+    >>> y = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.3, 30)
+    >>> y[7] = 50
+    >>> fit = fit_outliers(x, y)
+    >>> np.flatnonzero(fit.outlier_probability > 0.5).tolist()
+    [7]
+    >>> round(float(fit.summary.loc["slope", "mean"]), 1)
+    2.0
     """
     settings = _DEFAULT.replace(
-        prior_outlier=prior_outlier, outlier_range=outlier_range, engine=engine, seed=seed, level=level
+        log=log,
+        prior_outlier=prior_outlier,
+        outlier_range=outlier_range,
+        engine=engine,
+        seed=seed,
+        level=level,
     )
     fit = regress(x, y, settings, progress or Progress())
     for message in fit.warnings:
@@ -80,7 +105,7 @@ def fit_outliers(
 
 def regress(x: Any, y: Any, settings: OutlierSettings, progress: Progress) -> OutlierFit:
     """`fit_outliers` for callers that show the result's `warnings` themselves."""
-    data = check_data(x, y, settings.outlier_range)
+    data = check_data(x, y, settings)
     rng = np.random.default_rng(settings.seed)
     problem = prepare(data, settings, rng, progress.part(0, 0.05))
     slopes = ["slope"] if len(data.x_names) == 1 else [f"slope {name}" for name in data.x_names]
@@ -91,8 +116,9 @@ def regress(x: Any, y: Any, settings: OutlierSettings, progress: Progress) -> Ou
         problem.model, chains, settings.level, progress.part(0.8, 1)
     )
     second_line = _second_line(problem, names[:-1])
+    unusable = "missing or infinite value" + ", or one with no logarithm" * (settings.log != "none")
     notes = [
-        "" if data.used.all() else f"Left out for a missing or infinite value: {describe_rows(~data.used)}.",
+        "" if data.used.all() else f"Left out for a {unusable}: {describe_rows(~data.used)}.",
         _describe(second_line) if second_line else "",
         doubt and f"The chains have not converged ({doubt}), so the intervals may be wrong.",
     ]

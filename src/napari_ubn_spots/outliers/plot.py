@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ..compute.arrays import Floats
 from ..compute.atomic import replacing
+from .data import from_axis, to_axis
 from .result import OutlierFit
 
 PROBABILITY_COLORS = ("#2fa8d9", "#f2d23c", "#f2552c")
@@ -18,23 +19,27 @@ LINE_COLOR = "#8f7df5"
 
 def plotted_points(fit: OutlierFit) -> Floats:
     """Shape (rows, 2): the first predictor, and the response with any other predictor moved to its median."""
-    data = fit.data
+    data, log_x, log_y = fit.data, fit.settings.log_x, fit.settings.log_y
     slopes = fit.summary["mean"].to_numpy()[2:-1]
     x = np.where(data.used[:, None], data.x, np.nan)
-    return np.column_stack([x[:, 0], data.y - (x - np.nanmedian(x, axis=0))[:, 1:] @ slopes])
+    offsets = to_axis(x, log_x) - to_axis(np.nanmedian(x, axis=0), log_x)
+    return np.column_stack([x[:, 0], from_axis(to_axis(data.y, log_y) - offsets[:, 1:] @ slopes, log_y)])
 
 
 def line_grid(fit: OutlierFit, rows: int = 60) -> Floats:
     """Rows that span the first predictor where points follow the line, with any others at their median."""
     grid = np.tile(np.median(fit.data.x[fit.data.used], axis=0), (rows, 1))
     following = fit.outlier_probability <= np.maximum(0.5, np.nanmedian(fit.outlier_probability))
-    grid[:, 0] = np.linspace(fit.data.x[following, 0].min(), fit.data.x[following, 0].max(), rows)
+    spaced = np.geomspace if fit.settings.log_x else np.linspace
+    grid[:, 0] = spaced(fit.data.x[following, 0].min(), fit.data.x[following, 0].max(), rows)
     return grid
 
 
 def draw_fit(axes: Axes, fit: OutlierFit) -> None:
     """Draw the points in the colour of their outlier probability, the line and its two bands."""
     data, grid, percent = fit.data, line_grid(fit), f"{100 * fit.settings.level:g}%"
+    log_x, log_y = fit.settings.log_x, fit.settings.log_y
+    axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
     credible, predictive = fit.credible_band(grid), fit.predictive_band(grid)
     for band, alpha, label in ((predictive, 0.2, "new points"), (credible, 0.5, "line")):
         axes.fill_between(
@@ -49,7 +54,8 @@ def draw_fit(axes: Axes, fit: OutlierFit) -> None:
     axes.plot(grid[:, 0], credible.mean, color=LINE_COLOR, lw=1.2, zorder=3)
     if fit.second_line is not None:
         intercept, *slopes = fit.second_line.coefficients
-        axes.plot(grid[:, 0], intercept + grid @ slopes, color="gray", ls="--", lw=1, label="second line")
+        second = from_axis(intercept + to_axis(grid, log_x) @ slopes, log_y)
+        axes.plot(grid[:, 0], second, color="gray", ls="--", lw=1, label="second line")
     x, y = plotted_points(fit)[data.used].T
     axes.scatter(
         x,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..compute.arrays import Floats
 from ..compute.progress import Progress
-from .data import Data
+from .data import Data, to_axis
 from .model import SHARE, SIGMA, Model
 from .modes import Mode, find_modes, refine
 from .settings import OutlierSettings
@@ -40,13 +40,13 @@ class Problem:
 
 
 def prepare(data: Data, settings: OutlierSettings, rng: np.random.Generator, progress: Progress) -> Problem:
-    design, to_coefficients = standard_design(data.x[data.used], data.x_names)
-    response, center, scale = standardise(data.y[data.used])
+    design, to_coefficients = standard_design(to_axis(data.x[data.used], settings.log_x), data.x_names)
+    response, center, scale = standardise(to_axis(data.y[data.used], settings.log_y))
     rounding = max(_LEAST_ROUNDING, math.ulp(center) / scale)
     if settings.outlier_range is None:
         width = max(float(np.ptp(np.clip(response, -_WILD, _WILD))), 1.0)  # a constant has no range
     else:
-        width = float(np.ptp(settings.outlier_range)) / scale
+        width = float(np.ptp(to_axis(settings.outlier_range, settings.log_y))) / scale
     model = Model(design, response, width, rounding, settings.prior_outlier or 0.0)
     modes = find_modes(model, rng, progress)
     if step := _rounding_step(model, modes[0]):

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..compute.arrays import Floats
-from .data import Data, as_numbers
+from .data import Data, as_numbers, from_axis, to_axis
 from .settings import OutlierSettings
 
 _ROWS_A_BLOCK = 256
@@ -36,7 +36,24 @@ class SecondLine:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OutlierFit:
-    """A fitted line, and each point's probability of being an outlier from it. All in the data's units."""
+    """A fitted line, and each point's probability of being an outlier from it.
+
+    `fit_outliers` returns it. The bands are in the data's units. So are `summary` and `draws`, except that
+    on logarithmic axes they describe the line through the base-10 logarithms.
+
+    Examples
+    --------
+    >>> from napari_ubn_spots import fit_outliers
+    >>> size = np.arange(1.0, 31)
+    >>> light = 5 * size**2 * np.random.default_rng(0).lognormal(0, 0.02, 30)
+    >>> light[3] = 3000
+    >>> fit = fit_outliers(size, light, log="both")
+    >>> fit.verdict
+    '1 of 30 points is probably an outlier.'
+    >>> mean, lower, upper = fit.predictive_band([10])
+    >>> bool(lower[0] < 500 < upper[0])
+    True
+    """
 
     summary: pd.DataFrame
     """Rows intercept, each slope and sigma. Columns mean, sd, lower, upper, ess and r_hat."""
@@ -87,14 +104,15 @@ class OutlierFit:
 
     def _band(self, x: Any, level: float | None, noise: Floats) -> Band:
         level = (self.settings if level is None else self.settings.replace(level=level)).level
-        rows = self._predictor_rows(x)
+        rows = to_axis(self._predictor_rows(x), self.settings.log_x)
         intercepts, *slopes = self.draws.to_numpy().T[: rows.shape[1] + 1]
         ends = np.empty((2, len(rows)))
         for first in range(0, len(rows), _ROWS_A_BLOCK):
             block = slice(first, first + _ROWS_A_BLOCK)
             values = rows[block] @ slopes + (intercepts + noise)
             ends[:, block] = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=1)
-        return Band(intercepts.mean() + rows @ np.mean(slopes, axis=1), *ends)
+        line = intercepts.mean() + rows @ np.mean(slopes, axis=1)
+        return Band(*from_axis(np.vstack([line, ends]), self.settings.log_y))
 
     def _predictor_rows(self, x: Any) -> Floats:
         wanted = self.data.x_names

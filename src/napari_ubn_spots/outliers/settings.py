@@ -1,6 +1,6 @@
 """Every setting of the outlier regression, once: its default, its range and its help."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,12 @@ from ..settings import Engine, Record
 class OutlierSettings(Record):
     """What `fit_outliers`, the widget and the command line accept. `None` means "from the data"."""
 
+    log: Literal["none", "x", "y", "both"] = Field(
+        default="none",
+        title="Logarithmic axes",
+        description="Fit the line to the base-10 logarithms of the predictors (x), the response (y) or both. "
+        "With both, the slope is the exponent of a power law.",
+    )
     prior_outlier: float | None = Field(
         default=None,
         gt=0,
@@ -40,4 +46,14 @@ class OutlierSettings(Record):
     def _refuse_empty_range(self) -> Self:
         if self.outlier_range is not None and self.outlier_range[0] >= self.outlier_range[1]:
             raise ValueError(f"outlier_range={self.outlier_range} must be (low, high), with low below high")
+        if self.outlier_range is not None and self.log_y and self.outlier_range[0] <= 0:
+            raise ValueError(f"outlier_range={self.outlier_range} must lie above 0 on a logarithmic axis")
         return self
+
+    @property
+    def log_x(self) -> bool:
+        return self.log in ("x", "both")
+
+    @property
+    def log_y(self) -> bool:
+        return self.log in ("y", "both")
