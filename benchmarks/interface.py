@@ -80,17 +80,17 @@ def time_runs(dock):
             took = time.perf_counter() - start
             pause(0.5)
         report(f"event loop, {name}", gaps, 100)
-        print(f"    {len(dock.desk.result.table)} spots in {took:.2f} s")
+        print(f"    {len(dock.controller.result.table)} spots in {took:.2f} s")
 
 
 def time_review(viewer, dock):
     slider, table = dock.form["min_probability"], dock.browser.table
-    layer = dock.desk.mirror.main_layer
+    layer = dock.controller.shown.main_layer
     report("napari alone: redrawing the spots", [answer_time(layer.refresh) for _ in range(9)])
     moves = [answer_time(lambda cut=cut: setattr(slider, "value", cut)) for cut in np.linspace(0.1, 0.9, 9)]
     report("threshold slider", moves, 100)
     report("first visit to a spot, which adds a layer", [answer_time(lambda: dock.browser.visit(1))], 100)
-    print(f"    {len(dock.desk.mirror.link.review.doubtful())} doubtful spots")
+    print(f"    {len(dock.controller.shown.link.review.doubtful())} doubtful spots")
     for name, key in (("next-spot key", "n"), ("reject key", "r")):
         report(name, [answer_time(lambda key=key: QTest.keyClick(table, key)) for _ in range(9)], 100)
     report(

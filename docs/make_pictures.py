@@ -43,7 +43,7 @@ def main():
     dock.browser.next_doubtful()
     save(viewer, "review")
 
-    dock.browser.visit(int(dock.desk.result.table.sort_values("size")["label"].iloc[-9]))
+    dock.browser.visit(int(dock.controller.result.table.sort_values("size")["label"].iloc[-9]))
     dock.tabs.setCurrentWidget(dock.profile)
     viewer.layers["nuclei median"].visible = True
     save(viewer, "profile")

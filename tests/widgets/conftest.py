@@ -3,8 +3,16 @@ import pytest
 from skimage import draw
 
 
+@pytest.fixture(autouse=True)
+def recovery_folder(monkeypatch, tmp_path_factory):
+    """Reviews that a test leaves unsaved must not be offered to whoever runs it."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setattr("napari_ubn_spots.widgets.detect.unsaved.user_state_path", lambda *_, **__: folder)
+    return folder / "unsaved"
+
+
 @pytest.fixture
-def viewer(make_napari_viewer):
+def viewer(recovery_folder, make_napari_viewer):
     """A real viewer, which napari closes and checks for leaks."""
     return make_napari_viewer()
 
@@ -47,7 +55,7 @@ def run(finish):
         assert dock.run_bar.busy, dock.run_bar.status.text()
         finish(dock.run_bar)
         assert dock.run_bar.status.text() == status
-        return dock.desk.result
+        return dock.controller.result
 
     return press
 

@@ -42,7 +42,9 @@ def test_discovery_imports_nothing_heavy_and_every_command_exists():
 
 def test_every_setting_has_a_control_and_survives_a_file(dock, viewer, discs, choose_path, tmp_path):
     viewer.add_image(discs)
-    assert list(dock.form.controls) == [name for name in Settings.model_fields if name != "held"]
+    assert list(dock.form.controls) == [
+        name for name in Settings.model_fields if name not in ("held", "lesson")
+    ]
     assert all(control.tooltip for control in dock.form.controls.values())
     assert dock.form.settings() == Settings()
     wanted = Settings(
@@ -75,7 +77,7 @@ def test_results_lie_on_a_transformed_layer_and_follow_it(viewer, dock, discs, r
     assert result.unit == "µm" and result.layout.spacing[1:] == pytest.approx((0.5, 0.25), rel=0.01)
     for shift in (0, 11):
         image.translate = image.translate + shift
-        for layer in viewer.layers[1:]:
+        for layer in set(viewer.layers) - {image}:
             assert layer.data_to_world((13, 71)) == pytest.approx(image.data_to_world((13, 71)))
             assert (layer.units, layer.axis_labels) == (image.units, image.axis_labels)
 
@@ -129,7 +131,7 @@ def test_one_channel_of_a_stack_lies_on_its_slices_and_is_measured_in_the_other(
     viewer.add_image(volume, name="stack", axis_labels=("z", "c", "y", "x"), scale=(2, 1, 1, 1))
     dock.form["channel"].value = 1
     assert run(dock).table["c"].tolist() == [1]
-    spots = viewer.layers["stack spots"]
+    spots = viewer.layers["stack c1 spots"]
     assert spots.data.shape == (10, 1, 40, 40) and spots.data_to_world((5, 0, 15, 15)) == (10, 1, 15, 15)
     dock.browser.table.selectRow(0)
     assert viewer.dims.point[:2] == (10, 1)
@@ -146,7 +148,7 @@ def test_rgb_is_fitted_by_luminance_or_by_one_colour(viewer, dock, discs, run):
     assert run(dock).labels[20, 100] > 0
     dock.form["channel"].value = 2
     run(dock)
-    assert viewer.layers["rgb spots"].data[69, 100] > 0 == viewer.layers["rgb spots"].data[20, 100]
+    assert viewer.layers["rgb c2 spots"].data[69, 100] > 0 == viewer.layers["rgb c2 spots"].data[20, 100]
 
 
 def test_shapes_or_labels_limit_a_run(viewer, dock, discs, run):

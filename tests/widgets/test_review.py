@@ -22,7 +22,7 @@ def spots(viewer, dock, discs, run):
     """The Labels layer of four discs, whose probabilities are then set to range from sure to unlikely."""
     viewer.add_image(discs, name="discs", scale=(0.5, 0.5), translate=(100, 0))
     labels = run(dock).table["label"]
-    with dock.desk.mirror.changing() as review:
+    with dock.controller.shown.changing() as review:
         given = pd.Series([1.0, 0.9, 0.55, 0.3], labels)
         review.annotate({"probability": review.result.candidate_table["label"].map(given).fillna(0)})
     return viewer.layers["discs spots"]
@@ -60,23 +60,23 @@ def test_the_dock_fits_a_small_screen_and_shows_review_only_with_a_result(viewer
 def test_hovering_shows_a_spots_own_row(dock, spots):
     dock.browser.choose(1)
     dock.browser.decide("rejected")  # so that no label is its row's number
-    for row in dock.desk.result.table.itertuples():
+    for row in dock.controller.result.table.itertuples():
         status = spots.get_status(spots.data_to_world((row.y, row.x)), world=True)["coordinates"]
         assert f"label: {row.label}," in status and f"size: {row.size}," in status
 
 
 def test_threshold_and_size_limits_never_refit(dock, spots):
-    median, sizes = dock.desk.result.median, dock.desk.result.candidate_table["size"]
+    median, sizes = dock.controller.result.median, dock.controller.result.candidate_table["size"]
     dock.form["min_probability"].value = 0.2
     assert shown(spots) == [1, 2, 3, 4] and dock.threshold.histogram.counts[1:].sum() == 4
     dock.form["min_size"].value = str(sizes[:4].max())
     assert shown(spots) == [sizes[:4].idxmax() + 1] and dock.threshold.count.text().startswith("1 spot,")
-    assert dock.desk.result.median is median and not dock.run_bar.busy
+    assert dock.controller.result.median is median and not dock.run_bar.busy
 
 
 def test_keys_go_through_the_doubtful_spots(viewer, dock, spots, canvas, qtbot):
     qtbot.keyClick(canvas, "n")
-    row = dock.desk.result.candidate_table.iloc[2]
+    row = dock.controller.result.candidate_table.iloc[2]
     assert dock.browser.label == 3
     assert viewer.scene.camera.center[-2:] == pytest.approx(spots.data_to_world((row.y, row.x)))
     qtbot.keyClick(canvas, "r")
@@ -188,7 +188,7 @@ def test_puncta_are_rings_that_can_be_edited_and_counted_in_cells(
     points.selected_data = {0}
     assert dock.browser.label == found["label"][0]
     points.remove_selected()
-    qtbot.waitUntil(lambda: dock.desk.mirror.link.review.edited)
+    qtbot.waitUntil(lambda: dock.controller.result.candidate_table["decision"].any())
     points.add([5.0, 6.0])
     qtbot.waitUntil(lambda: points.features["manual"].any())
     dock.form["min_probability"].value = 0.8
@@ -214,7 +214,7 @@ def test_a_review_goes_on_after_the_dock_was_closed(viewer, dock, spots, open_wi
     spots.paint((70, 100), 30)
     viewer.layers.save(str(tmp_path / "closed.ubnspots"))
     assert load_result(tmp_path / "closed.ubnspots").table["label"].tolist() == [1, 2, 3, 30]
-    assert open_widget(viewer, "Detect spots").dock.desk.result.table["label"].tolist() == [1, 2, 3, 30]
+    assert open_widget(viewer, "Detect spots").dock.controller.result.table["label"].tolist() == [1, 2, 3, 30]
 
 
 def test_a_duplicate_is_the_users_own_and_a_damaged_file_is_named(viewer, dock, spots, tmp_path):
@@ -257,18 +257,20 @@ def test_the_whole_way(
 
     save(dock, "Export images…", image.name)
     assert "not overwritten" in dock.run_bar.status.text()
-    saved, before = save(dock, "Save result…", "review.ubnspots"), dock.desk.result
+    saved, before = save(dock, "Save result…", "review.ubnspots"), dock.controller.result
     second = make_napari_viewer()
     second.open(saved, plugin=None)  # as a drop on the window does
     again = open_widget(second, "Detect spots").dock
-    assert [layer.name for layer in second.layers] == [layer.name for layer in viewer.layers][:4]
+    assert {layer.name for layer in second.layers} == {layer.name for layer in viewer.layers} - {
+        "current spot"
+    }
     for layer in second.layers:
         assert np.array_equal(layer.data, viewer.layers[layer.name].data) and layer.translate.tolist() == [
             30,
             40,
         ]
-    pd.testing.assert_frame_equal(again.desk.result.candidate_table, before.candidate_table)
-    assert again.desk.result.settings == before.settings and again.form["min_probability"].value == 0.8
+    pd.testing.assert_frame_equal(again.controller.result.candidate_table, before.candidate_table)
+    assert again.controller.result.settings == before.settings and again.form["min_probability"].value == 0.8
     assert again.inputs.reading.text() == dock.inputs.reading.text()
 
     screen = again.browser.table.frame
@@ -278,4 +280,4 @@ def test_the_whole_way(
         assert any(np.array_equal(series.asarray(), spots.data) for series in file.series)
 
     second.layers["=discs spots"].paint((45, 70), 31)
-    qtbot.waitUntil(lambda: len(again.desk.result.table) == 5)
+    qtbot.waitUntil(lambda: len(again.controller.result.table) == 5)

@@ -15,6 +15,8 @@ pytestmark = pytest.mark.usefixtures("cmdstan")
 
 RESULTS = ["discs median", "discs interval width", "discs spots"]
 
+LAYERS = [*RESULTS[:2], "discs", RESULTS[2]]  # the hidden ones lie below the input
+
 
 def names(viewer):
     return [layer.name for layer in viewer.layers]
@@ -52,7 +54,7 @@ def test_run_gives_the_layers_of_the_api_once_however_often_it_is_pressed(
     dock.run_bar.run_button.click()
     dock.run_bar.run_button.click()
     finish(dock.run_bar)
-    assert starts == [True, False] and names(viewer) == ["discs", *RESULTS]
+    assert starts == [True, False] and names(viewer) == LAYERS
     wanted = detect_spots(discs, engine=engine)
     for name, values in zip(RESULTS, (wanted.median, wanted.width, wanted.labels), strict=True):
         assert np.array_equal(viewer.layers[name].data, values)
@@ -119,7 +121,7 @@ def test_the_layer_may_be_renamed_or_deleted_during_a_run(viewer, dock, discs, f
     layer.name = "discs"
     dock.form["max_size"].value = "5"
     finish(dock.run_bar)
-    assert names(viewer) == ["discs", *RESULTS] and not viewer.layers["discs spots"].data.any()
+    assert names(viewer) == LAYERS and not viewer.layers["discs spots"].data.any()
 
 
 def test_after_a_failure_run_works_again(viewer, dock, discs, finish, run):
@@ -157,4 +159,4 @@ def test_a_second_run_updates_its_layers_but_keeps_the_users_work(viewer, dock, 
     assert len(run(dock, "Your review is kept as discs spots (reviewed).").table) == 4
     assert set(names(viewer)) - {"current spot"} == {"discs", *RESULTS, "discs spots (reviewed)"}
     viewer.layers.selection.active = first[-1]
-    assert dock.desk.result.table["size"].tolist() == [100] and first[-1].data[75, 105]
+    assert dock.controller.result.table["size"].tolist() == [100] and first[-1].data[75, 105]

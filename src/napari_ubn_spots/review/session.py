@@ -10,6 +10,7 @@ from ..compute.arrays import Array, Labels
 from ..result import REJECTED, UNDECIDED, SpotResult
 from ..result.cells import locate_cells
 from ..result.intensity import measure_other
+from .columns import changed_columns, merged_column
 from .edits import Edit
 from .spots import SpotPixels, positions
 
@@ -22,13 +23,16 @@ class Review:
 
     def __init__(self, result: SpotResult) -> None:
         self.result = result
+        self.revision = 0
+        """Counts the changes that only the user could make again."""
+        self._has_own_columns = False
         self._undo: list[tuple[int, Callable[[], None]]] = []
         self._others: dict[str, Any] = {}
         self._pixels = None if result.is_lazy else SpotPixels(result.candidates)
 
     @property
     def edited(self) -> bool:
-        return bool((self.result.candidate_table["decision"] != UNDECIDED).any())
+        return self._has_own_columns or bool((self.result.candidate_table["decision"] != UNDECIDED).any())
 
     @property
     def can_undo(self) -> bool:
@@ -81,6 +85,7 @@ class Review:
             self.annotate({"decision": decisions})
 
         assign(decision)
+        self.revision += 1
         self._undo.append((labels[0], lambda: assign(before)))
 
     def undo(self) -> int | None:
@@ -89,6 +94,7 @@ class Review:
             return None
         label, restore = self._undo.pop()
         restore()
+        self.revision += 1
         return label
 
     def draw_mask(self, mask: Labels) -> None:
@@ -131,6 +137,14 @@ class Review:
             edit.place(points[row], int(labels[row]) if known[row] else None)
         return self._apply(edit)
 
+    def take_columns(self, features: pd.DataFrame, shown: pd.DataFrame) -> None:
+        """Take over the columns that the user has added to `shown`, or changed, to make `features`."""
+        if not (changed := changed_columns(features, shown)).empty:
+            table = self.result.candidate_table
+            self.annotate({str(name): merged_column(table, changed[name]) for name in changed})
+            self._has_own_columns = True
+            self.revision += 1
+
     def annotate(self, columns: dict[str, Any]) -> None:
         """Add or replace columns of the candidates' table."""
         self.result = self.result.replace(candidate_table=self.result.candidate_table.assign(**columns))
@@ -168,6 +182,7 @@ class Review:
         self._swap(labels, rows, edit.candidates)
         concerned = list(dict.fromkeys([*reversed(edit.shaped), *labels]))
         self._undo.append((concerned[0], restore))
+        self.revision += 1
         return concerned
 
     def _swap(self, labels: list[int], rows: pd.DataFrame, candidates: Labels) -> None:

@@ -1,12 +1,13 @@
 """What users choose, and what a fit learns in their place. Both are plain, validated values."""
 
 from .calibration import Calibration, CountError, NoiseModel
-from .options import CHOSEN, LIMITS, Engine, Settings, fit_settings
+from .options import CHOSEN, LIMITS, SPOT_LIMITS, Engine, Settings, fit_settings
 from .record import Positive, Record
 
 __all__ = [
     "CHOSEN",
     "LIMITS",
+    "SPOT_LIMITS",
     "Calibration",
     "CountError",
     "Engine",

@@ -8,7 +8,8 @@ from .calibration import Calibration, NoiseModel
 from .record import Positive, Record
 
 Engine = Literal["builtin", "stan"]
-LIMITS = ("min_probability", "min_size", "max_size", "min_brightness", "max_brightness")
+SPOT_LIMITS = ("min_size", "max_size", "min_brightness", "max_brightness")
+LIMITS = ("min_probability", *SPOT_LIMITS)
 """The settings that never refit."""
 CHOSEN = ("noise", "smoothing", "edge_cost", "spot_width")
 """The settings that a fit chooses if they are not given."""

@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from ..detect.layers import INPUT, role_of
+from ..detect.layers import INPUT, SPOTS, link_of, main_role, role_of
 
 _SETTLE_MS = 40
 
@@ -93,12 +93,17 @@ def choice(choices: Callable[[], list[tuple[str, Any]]], **options: Any) -> Comb
 
 
 def users_layers(viewer: Any, *types: Any) -> list[tuple[str, Any]]:
-    """Choices among the layers of some types, without those that show results."""
+    """Choices among the layers of some types, with a result's outlines but none of its other layers."""
     return [
         (layer.name, layer)
         for layer in viewer.layers
-        if isinstance(layer, types) and role_of(layer) in (None, INPUT)
+        if isinstance(layer, types) and (role_of(layer) in (None, INPUT) or _is_outlines(layer))
     ]
+
+
+def _is_outlines(layer: Any) -> bool:
+    link = link_of(layer)
+    return link is not None and role_of(layer) == main_role(link.result) == SPOTS
 
 
 class ViewWatcher(QObject):

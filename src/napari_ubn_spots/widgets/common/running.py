@@ -60,7 +60,12 @@ class RunBar(QWidget):
     def busy(self) -> bool:
         return self.worker.busy
 
-    def start(self, work: Callable[[Progress], Outcome], done: Callable[[Outcome], object]) -> None:
+    def start(
+        self,
+        work: Callable[[Progress], Outcome],
+        done: Callable[[Outcome], object],
+        must_finish: bool = False,
+    ) -> None:
         """Call `work` in a thread, then `done` on the main thread. Does nothing while a job runs."""
         if self.busy:
             return
@@ -70,7 +75,7 @@ class RunBar(QWidget):
             return done(outcome)
 
         self.show_progress(0, "Starting")
-        self.worker.start(work, finish)
+        self.worker.start(work, finish, must_finish)
 
     def cancel(self) -> None:
         if self.worker.cancel():

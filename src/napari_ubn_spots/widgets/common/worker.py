@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
+from napari.utils.notifications import show_error
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMainWindow, QWidget
 
@@ -21,8 +22,11 @@ _POLL_MS = 15
 
 
 class _Job(threading.Thread):
-    def __init__(self, work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
+    def __init__(
+        self, work: Callable[[Progress], Any], done: Callable[[Any], object], must_finish: bool
+    ) -> None:
         super().__init__(name="ubn-spots-job", daemon=True)
+        self.must_finish, self._abandoned = must_finish, False
         self._work, self._done = work, done
         self.progress = Progress(self._note)
         self.latest: tuple[float, str] | None = None
@@ -37,6 +41,16 @@ class _Job(threading.Thread):
             self.outcome = self._work(self.progress)
         except Exception as error:
             self.error = error
+            if self._abandoned:
+                self.abandon()
+
+    def abandon(self) -> None:
+        """Nobody waits for the outcome any more. A save goes on, and napari shows its error."""
+        self._abandoned = True
+        if not self.must_finish:
+            self.progress.cancel()
+        elif self.error is not None:
+            show_error(describe(self.error))
 
     def hand_over(self) -> Iterator[None]:
         if self.error is not None:
@@ -46,10 +60,21 @@ class _Job(threading.Thread):
             yield from steps
 
 
+def _running() -> list[_Job]:
+    return [thread for thread in threading.enumerate() if isinstance(thread, _Job)]
+
+
+def finish_saves() -> None:
+    for job in _running():
+        if job.must_finish:
+            job.join()
+
+
 @atexit.register
 def _stop_all_jobs() -> None:
     """Give every job the time to end its child processes and remove its files."""
-    jobs = [thread for thread in threading.enumerate() if isinstance(thread, _Job)]
+    finish_saves()
+    jobs = _running()
     for job in jobs:
         job.progress.cancel()
     for job in jobs:
@@ -76,23 +101,29 @@ class Worker(QObject):
         self._steps: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
-        self.destroyed.connect(lambda: jobs.pop().progress.cancel() if jobs else None)
+        self.destroyed.connect(lambda: jobs.pop().abandon() if jobs else None)
         if application := QCoreApplication.instance():
-            application.aboutToQuit.connect(self.cancel)
+            application.aboutToQuit.connect(self._on_quit)
 
     @property
     def busy(self) -> bool:
         return bool(self._jobs) or self._steps is not None
 
-    def start(self, work: Callable[[Progress], Outcome], done: Callable[[Outcome], object]) -> None:
+    def start(
+        self,
+        work: Callable[[Progress], Outcome],
+        done: Callable[[Outcome], object],
+        must_finish: bool = False,
+    ) -> None:
         """Call `work` in a thread, then `done` on the main thread. An earlier job is dropped.
 
-        If `done` is a generator, the window handles its events at each `yield`.
+        If `done` is a generator, the window handles its events at each `yield`. A job that `must_finish`,
+        such as a save, is not stopped by closing the dock or the window.
         """
         self.cancel()
         self._docked = self._shown = False
         self._window_closed()
-        self._jobs.append(_Job(work, done))
+        self._jobs.append(_Job(work, done, must_finish))
         self._jobs[0].start()
         self._timer.start(_POLL_MS)
         self.busy_changed.emit(True)
@@ -106,6 +137,18 @@ class Worker(QObject):
         self._jobs.pop().progress.cancel()
         self._rest()
         return True
+
+    def leave(self) -> None:
+        """The dock is closing: cancel the job, unless it must finish."""
+        if self._jobs and self._jobs[0].must_finish:
+            self._jobs.pop().abandon()
+            self._rest()
+        else:
+            self.cancel()
+
+    def _on_quit(self) -> None:
+        self.leave()
+        finish_saves()
 
     def _rest(self) -> None:
         if not self.busy:
@@ -125,7 +168,7 @@ class Worker(QObject):
         elif not self._jobs:  # `done` has opened a dialog
             return
         elif self._window_closed():
-            self.cancel()
+            self.leave()
         elif not self._jobs[0].is_alive():
             self._steps = self._jobs.pop().hand_over()
             self._advance()

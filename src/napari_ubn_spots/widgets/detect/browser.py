@@ -16,7 +16,7 @@ from ..common.controls import button, row, stack
 from ..common.frame_table import FrameTable
 from ..common.placement import shifted
 from ..common.running import Note, RunBar
-from .controller import Desk
+from .controller import ReviewController
 from .layers import MARKER, POINTS, role_of
 from .scratch import ScratchLayer
 from .view import look_at
@@ -38,9 +38,9 @@ class Browser(QWidget):
     """The world position of a click on the canvas."""
     visited = Signal()
 
-    def __init__(self, desk: Desk, run_bar: RunBar) -> None:
+    def __init__(self, controller: ReviewController, run_bar: RunBar) -> None:
         super().__init__()
-        self._desk, self._viewer, self._attempt = desk, desk.viewer, run_bar.attempt
+        self._controller, self._viewer, self._attempt = controller, controller.viewer, run_bar.attempt
         self.label: int | None = None
         """The spot that a decision would apply to."""
         self.marker = ScratchLayer(
@@ -68,10 +68,10 @@ class Browser(QWidget):
         self.shows.changed.connect(self._refresh)
         if selection := self.table.selectionModel():
             selection.currentRowChanged.connect(self._on_row)
-        desk.switched.connect(self._on_switched)
-        desk.changed.connect(self._refresh)
-        desk.picked.connect(self.choose)
-        desk.layer_joined.connect(self._bind_keys)
+        controller.switched.connect(self._on_switched)
+        controller.changed.connect(self._refresh)
+        controller.picked.connect(self.choose)
+        controller.layer_joined.connect(self._bind_keys)
 
     def open(self) -> None:
         self._viewer.mouse_drag_callbacks.append(self._on_mouse)
@@ -85,14 +85,14 @@ class Browser(QWidget):
         self.marker.remove()
 
     def next_doubtful(self) -> None:
-        self.visit(self._desk.mirror.link.review.next_doubtful(self.label))
+        self.visit(self._controller.shown.link.review.next_doubtful(self.label))
         self._touring = self.label is not None
 
     def decide(self, decision: str) -> None:
         """Decide on the current spot. If Next led to it, go on to the following one."""
         if self.label is None:
             raise ValueError("Choose a spot first: click on it, or press Next.")
-        with self._desk.mirror.changing() as review:
+        with self._controller.shown.changing() as review:
             following = review.next_doubtful(self.label)
             review.decide([self.label], decision)
         if self._touring:
@@ -100,7 +100,7 @@ class Browser(QWidget):
             self._touring = self.label is not None
 
     def undo(self) -> None:
-        with self._desk.mirror.changing() as review:
+        with self._controller.shown.changing() as review:
             label = review.undo()
         if label is not None:
             touring = self._touring
@@ -113,8 +113,8 @@ class Browser(QWidget):
         self.visited.emit()
 
     def choose(self, label: int | None, centre: bool = False) -> None:
-        mirror = self._desk.mirror
-        result, grid, found = mirror.link.result, mirror.link.grid, mirror.link.review.row(label or 0)
+        shown = self._controller.shown
+        result, grid, found = shown.result, shown.link.grid, shown.link.review.row(label or 0)
         self.label, self._touring = label if len(found) else None, False
         if self.label is None:
             self.marker.hide()
@@ -129,7 +129,7 @@ class Browser(QWidget):
             rings = np.select([gap, white, black], [0, 2, 1]).astype(np.uint8)  # one shows on any background
             where = shifted(grid.placement, grid.from_result(corner(box)))
             self.marker.show("current spot", grid.expand(rings), where)
-            mirror.select(self.label)
+            shown.select(self.label)
         self._describe()
 
     def _guarded(self, action: Callable[[], None]) -> Callable[..., None]:
@@ -144,7 +144,7 @@ class Browser(QWidget):
         self.marker.remove()
 
     def _refresh(self) -> None:
-        result = self._desk.result
+        result = self._controller.result
         table = None if result is None else _TABLES[self.shows.value](result)
         if table is not None and "label" in table:
             table = table[_FIRST + [column for column in table.columns if column not in _FIRST]]
@@ -153,7 +153,7 @@ class Browser(QWidget):
             self._describe()
 
     def _describe(self) -> None:
-        review = self._desk.mirror.link.review
+        review = self._controller.shown.link.review
         found, waiting = review.row(self.label or 0), len(review.doubtful())
         text = f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
         if len(found):
@@ -177,7 +177,7 @@ class Browser(QWidget):
 
     def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
         start, active = np.array(event.pos), viewer.layers.selection.active
-        if self._desk.current is None or event.button != 1 or (active and active.mode != "pan_zoom"):
+        if self._controller.current is None or event.button != 1 or (active and active.mode != "pan_zoom"):
             return
         yield
         while event.type == "mouse_move":
@@ -189,8 +189,8 @@ class Browser(QWidget):
 
     def _label_at(self, event: Any) -> int | None:
         """The spot that is drawn under the mouse, or else the candidate that lies there unseen."""
-        mirror = self._desk.mirror
-        layer, result = mirror.main_layer, mirror.link.result
+        shown = self._controller.shown
+        layer, result = shown.main_layer, shown.result
         if layer is not None and layer.visible:
             ray = {"view_direction": event.view_direction, "dims_displayed": event.dims_displayed}
             value = layer.get_value(event.position, world=True, **ray)
@@ -198,7 +198,7 @@ class Browser(QWidget):
                 return int(layer.features["label"].iloc[value])
             if value := value[1] if isinstance(value, tuple) else value:
                 return int(value)
-        pixel = mirror.link.grid.from_world(event.position).round().astype(int)
+        pixel = shown.link.grid.from_world(event.position).round().astype(int)
         if (
             self._viewer.dims.ndisplay == 3
             or (pixel < 0).any()

@@ -30,23 +30,24 @@ def read_results(path: str | Path | list[str]) -> list[LayerData]:
 def write_result(path: str, layers: list[LayerData]) -> list[str]:
     """Save the result that the layers belong to, with any edits made to them while the dock was closed."""
     try:
-        save_result(_result_of(layers), path)
+        link, result = _result_of(layers)
+        save_result(result, path)
+        link.saved_revision = link.review.revision
     except ValueError as error:  # which napari would swallow, and report as a missing writer
         raise RuntimeError(str(error)) from error
     return [path]
 
 
-def _result_of(layers: list[LayerData]) -> SpotResult:
+def _result_of(layers: list[LayerData]) -> tuple[Link, SpotResult]:
     own = [(data, options) for data, options, _ in layers if _is_own(options)]
     links = {options["metadata"][LINK] for _, options in own}
     if len(links) != 1:
         raise ValueError(f"select the layers of one result of Detect spots, not of {len(links)}")
-    snapshot = Link(Review(links.pop().result))
-    for role, (data, options) in {
-        options["metadata"][ROLE]: (data, options) for data, options in own[::-1]
-    }.items():
-        take_edits(snapshot, role, data, options.get("features"))
-    return snapshot.result
+    link = links.pop()
+    snapshot = Link(Review(link.result))
+    contents = {options["metadata"][ROLE]: (data, options.get("features")) for data, options in own}
+    take_edits(snapshot, contents)
+    return link, snapshot.result
 
 
 def _is_own(options: dict[str, Any]) -> bool:

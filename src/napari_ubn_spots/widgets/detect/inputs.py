@@ -10,7 +10,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ...image.layout import Layout
-from ...settings import Settings
+from ...settings import SPOT_LIMITS, Settings
 from ..common.controls import Rows, choice, folded, stack, users_layers
 from ..common.form import SettingsForm
 from ..common.overlays import mask_from
@@ -35,6 +35,8 @@ class Inputs(QWidget):
         self._origin = Origin()
         self._typed: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
         self._before_holding: dict[str, str] = {}
+        self._kind: str = self.form["kind"].value
+        self._of_other_kinds: dict[str, dict[str, str]] = {}
         self.image = choice(lambda: users_layers(viewer, Image), label="Image", tooltip="The layer to fit.")
         self.level = choice(self._levels, label="Resolution", tooltip="The level of the pyramid to fit.")
         self.frames = ComboBox(
@@ -49,8 +51,8 @@ class Inputs(QWidget):
         )
         self.hold = CheckBox(
             text="Hold settings",
-            tooltip="Fix the noise, smoothing, edge cost and spot width that were chosen for the frame in "
-            "view, so that the next images are treated alike.",
+            tooltip="Keep all that was learned from the frame in view, each channel's own, so that the next "
+            "images are treated alike.",
         )
         self.reading = Note()
         form = self.form
@@ -111,22 +113,32 @@ class Inputs(QWidget):
         return problem
 
     def load(self, settings: Settings) -> None:
+        self.show_kind(settings.kind)
         self.form.show(**dict(settings))
+        self._before_holding = dict.fromkeys(_HELD, "")
+        with self.hold.changed.blocked():
+            self.hold.value = bool(settings.held)
         self.refresh()  # the channels on offer depend on the axes
         self.form.show(channel=settings.channel)
         self.form.changed.emit("min_probability")
         self._announce()
 
+    def show_kind(self, kind: str) -> None:
+        """Limits that suit one kind of spot never suit another, so each kind keeps its own."""
+        self.form.show(kind=kind)
+        if kind != self._kind:
+            self._of_other_kinds[self._kind] = {name: self.form[name].value for name in SPOT_LIMITS}
+            self.form.show(**self._of_other_kinds.pop(kind, dict.fromkeys(SPOT_LIMITS)))
+            self._kind = kind
+
     def hold_settings(self, chosen: Settings | None) -> None:
         """Fix the settings that a fit chose, or with `None` bring back what the boxes held before."""
-        self.form.show(held=chosen and chosen.held)
         if chosen is None:
-            for name, text in self._before_holding.items():
-                self.form[name].value = text
+            self.form.show(held=None, **self._before_holding)
         else:
             self._before_holding = {name: self.form[name].value for name in _HELD}
-            self.form.show(**{name: getattr(chosen, name) for name in (*_HELD, "channel")})
-            self._announce()
+            self.form.show(**{name: getattr(chosen, name) for name in (*_HELD, "held")})
+        self._announce()
 
     def _own_settings(self) -> Settings:
         if self._layer is None:
@@ -164,13 +176,15 @@ class Inputs(QWidget):
         if layer is not None:
             self.form.show(**self._typed.get(layer, {}))
             if layer not in self._typed and "ubn_spots_kind" in layer.metadata:
-                self.form.show(kind=layer.metadata["ubn_spots_kind"])
+                self.show_kind(layer.metadata["ubn_spots_kind"])
             for name in (*TRANSFORMS, "data"):
                 getattr(layer.events, name).connect(self._announce)
         self.layer_changed.emit()
         self._announce()
 
     def _on_setting_changed(self, name: str) -> None:
+        if name == "kind":
+            self.show_kind(self.form["kind"].value)
         if name != "min_probability":
             self._announce()
 

@@ -1,17 +1,25 @@
 """What the dock does in the background."""
 
+import weakref
 from typing import Any
 
 import numpy as np
+import pint
 from napari.layers import Labels
 
 from ...compute.progress import Progress
 from ...detect.array import compile_kernels, detect_spots
+from ...result import SpotResult
 from ...review.session import Review
 from ...samples import LayerData
 from ..common.placement import Placement
 from .layers import Link, label_colours, result_layers
 from .source import Source
+
+
+def load_units() -> None:
+    """Call on the main thread before a job builds a layer: pint loads its units lazily, and not safely."""
+    pint.get_application_registry().parse_units("pixel")
 
 
 def _compile_labels() -> None:
@@ -31,13 +39,16 @@ def fit(
     """Detect the spots, and prepare all that their layers need."""
     result = detect_spots(source.data, source.settings, mask=mask, progress=progress.part(0, 0.97))
     progress.step(0.97, "Preparing the layers")
-    known: dict[str, Any] = {
-        "name": source.name,
-        "unit": source.unit,
-        "source": source.origin.path,
-        "placement": placement,
-    }
-    link = Link(Review(result.replace(**known)), source=source)
+    return prepare(result, source, placement)
+
+
+def prepare(
+    result: SpotResult, source: Source, placement: Placement | None = None
+) -> tuple[Link, dict[str, LayerData]]:
+    """What `ViewerResults.show` takes, for a result that was fitted to `source`."""
+    where = placement or source.placement
+    known = result.replace(name=source.name, unit=source.unit, source=source.origin.path, placement=where)
+    link = Link(Review(known), weakref.ref(source.layer), source)
     _ = link.result.summary
     _compile_labels()
     return link, result_layers(link)

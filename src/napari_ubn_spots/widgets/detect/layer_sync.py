@@ -8,11 +8,14 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ...compute.errors import describe
+from ...result import SpotResult
 from ...review.session import Review
 from ..common import placement
 from .layers import (
+    CENTRES,
     INPUT,
     POINTS,
+    RINGS,
     SPOTS,
     Link,
     label_features,
@@ -22,12 +25,14 @@ from .layers import (
     role_of,
     take_edits,
 )
-from .marks import Marks
+from .point_colours import PointColours
+from .rings import in_other_slices
+from .source import layer_spacing, origin_of
 
 _LARGEST_OUTLINED = 1400  # pixels on a side
 
 
-class Mirror(QObject):
+class ResultLayers(QObject):
     """The layers of one result. The review changes only inside `changing`, so no edit of theirs is lost."""
 
     changed = Signal()
@@ -38,11 +43,15 @@ class Mirror(QObject):
         super().__init__(parent)
         self._viewer, self.link = viewer, link
         self._writing = False
-        self._columns = set(link.result.table.columns) | {"index"}
-        self._marks = {SPOTS: Marks(), POINTS: Marks()}
+        self._colours = {POINTS: PointColours(), CENTRES: PointColours()}
+        self._input: Any = None
         self._edited = QTimer(self)  # napari announces some edits before it makes them
         self._edited.setSingleShot(True)
         self._edited.timeout.connect(self.pull)
+
+    @property
+    def result(self) -> SpotResult:
+        return self.link.result
 
     @property
     def layers(self) -> dict[str | None, Any]:
@@ -58,19 +67,28 @@ class Mirror(QObject):
     @property
     def holds_users_work(self) -> bool:
         self.pull()
-        added = (set(getattr(layer, "features", ())) - self._columns for layer in self.layers.values())
-        return self.link.review.edited or any(added)
+        return self.link.review.edited
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.holds_users_work and self.link.saved_revision != self.link.review.revision
 
     def watch(self, layer: Any) -> None:
         role = role_of(layer)
+        layer.events.visible.connect(self._on_shown)
         if role == SPOTS:
-            layer.editable = not self.link.result.is_lazy
+            layer.editable = not self.result.is_lazy
             layer.events.paint.connect(self._on_edit)
             layer.events.selected_label.connect(self._on_label_selected)
-        if role == POINTS:
+        if role in (POINTS, CENTRES):
             layer.selected_data.events.items_changed.connect(self._on_point_selected)
-        if role in (SPOTS, POINTS):
+        if role in (RINGS, CENTRES):
+            layer.editable = False
+        if role in (SPOTS, POINTS, CENTRES):
             layer.events.data.connect(self._on_edit)
+            layer.events.features.connect(self._on_edit)
+        if role == POINTS:
+            self.colour_rings()
 
     def outline(self) -> None:
         """Draw the spots as outlines, which leave them visible, unless those would be too thin to see."""
@@ -80,14 +98,29 @@ class Mirror(QObject):
 
     def release(self, layer: Any) -> None:
         layer.events.disconnect(self)
-        if role_of(layer) == POINTS:
+        if role_of(layer) in (POINTS, CENTRES):
             layer.selected_data.events.items_changed.disconnect(self._on_point_selected)
 
+    def close(self) -> None:
+        if self._input is not None:
+            self._input.events.disconnect(self)
+        self._input = None
+        self.deleteLater()
+
     def follow_input(self) -> None:
-        """Keep the layers on the input, wherever the user moves it."""
-        if self.link.source is not None:
+        """Keep the layers on the input, wherever the user moves it, and the table in its unit."""
+        self._input = self.link.image_layer
+        if self._input is not None:
             for name in placement.TRANSFORMS:
-                getattr(self.link.source.layer.events, name).connect(self._on_input_moved)
+                getattr(self._input.events, name).connect(self._on_input_moved)
+
+    def colour_rings(self) -> None:
+        """Give the rings in other slices the colours of their points."""
+        layers = self.layers
+        if RINGS in layers and POINTS in layers:
+            rows, colours = in_other_slices(self.result)[0], layers[POINTS].border_color
+            if len(rows) == len(layers[RINGS].data) > 0 and len(colours) == len(self.result.table):
+                layers[RINGS].border_color = colours[rows]
 
     @contextmanager
     def changing(self) -> Iterator[Review]:
@@ -97,19 +130,21 @@ class Mirror(QObject):
         yield self.link.review
         self._push(redrawn=self.link.result.candidates is not before)
 
-    def pull(self) -> None:
-        """Take over the user's edits. One that cannot be measured is reported and taken back."""
+    def pull(self, removed: Any = None) -> None:
+        """Take over the user's edits, from a layer just `removed` too. One that fails is taken back."""
         self._edited.stop()
-        for role, layer in self.layers.items():
-            try:
-                labels = take_edits(self.link, role, layer.data, getattr(layer, "features", None))
-            except Exception as error:
-                self.failed.emit(describe(error))
-                self._push(redrawn=True)
-                return
-            if labels:
-                self._push(redrawn=True)
-                self.picked.emit(labels[0])
+        layers = self.layers | ({} if removed is None else {role_of(removed): removed})
+        contents = {role: (layer.data, getattr(layer, "features", None)) for role, layer in layers.items()}
+        try:
+            labels = take_edits(self.link, contents)
+        except Exception as error:
+            self.failed.emit(describe(error))
+            self._push(redrawn=True)
+            return
+        if labels is not None:
+            self._push(redrawn=bool(labels))
+        if labels:
+            self.picked.emit(labels[0])
 
     def select(self, label: int) -> None:
         """Make a spot the layers' selected one, so that the brush extends it."""
@@ -130,19 +165,25 @@ class Mirror(QObject):
             self._writing = before
 
     def _push(self, redrawn: bool) -> None:
-        result, layers = self.link.result, self.layers
-        self._columns |= set(result.table.columns)
+        result, layers = self.result, self.layers
         with self._quietly():
-            for role, marks in self._marks.items():
-                if (layer := layers.get(role)) is None:
-                    continue
-                marks.collect(layer, self._columns)
-                if role == SPOTS:
-                    self._write_mask(layer, redrawn)
-                else:
-                    layer.selected_data = set()
-                    layer.data = point_data(self.link)
-                marks.restore(layer, label_features(result) if role == SPOTS else result.table)
+            if SPOTS in layers:
+                self._write_mask(layers[SPOTS], redrawn)
+                layers[SPOTS].features = label_features(result)
+            for role, colours in self._colours.items():
+                if (layer := layers.get(role)) is not None:
+                    colours.collect(layer)
+                    points = point_data(self.link)
+                    if not np.array_equal(layer.data, points):
+                        layer.selected_data = set()
+                        layer.data = points
+                    layer.features = result.table.copy()
+                    colours.restore(layer)
+            if RINGS in layers:
+                layers[RINGS].data = self.link.grid.from_result(in_other_slices(result)[1])
+                self.colour_rings()
+            for derived in layers.keys() & {RINGS, CENTRES}:
+                layers[derived].editable = False
         self.changed.emit()
 
     def _write_mask(self, layer: Any, redrawn: bool) -> None:
@@ -167,7 +208,7 @@ class Mirror(QObject):
             self.picked.emit(event.source.selected_label)
 
     def _on_point_selected(self) -> None:
-        layer = self.layers.get(POINTS)
+        layer = self.layers.get(POINTS, self.layers.get(CENTRES))
         if not self._writing and not self._edited.isActive() and layer and len(layer.selected_data) == 1:
             labels = layer.features["label"].iloc[
                 [row for row in layer.selected_data if row < len(layer.data)]
@@ -175,8 +216,25 @@ class Mirror(QObject):
             for label in labels.dropna():
                 self.picked.emit(int(label))
 
-    def _on_input_moved(self, _event: object) -> None:
-        if (source := self.link.source) is not None and source.layer.ndim == len(self.link.grid.axes):
-            self.link.amend(placement=source.placement)
-            for layer in self.layers.values():
-                placement.apply(self.link.grid.placement, layer)
+    def _on_shown(self, event: Any) -> None:
+        """A layer that waited below the input would be hidden by it. Its rings go with the points."""
+        layer, layers, image = event.source, self._viewer.layers, self.link.image_layer
+        if role_of(layer) == POINTS and RINGS in self.layers:
+            self.layers[RINGS].visible = layer.visible
+        if layer.visible and image in layers and layers.index(layer) < layers.index(image):
+            with layers.selection.events.blocker_all():
+                layers.move(layers.index(layer), layers.index(image) + 1)
+
+    def _on_input_moved(self, event: Any) -> None:
+        layer, source = self._input, self.link.source
+        if layer.ndim != len(self.link.grid.axes):
+            return
+        self.link.amend(placement=source.placement if source else placement.placement_of(layer))
+        for own in self.layers.values():
+            placement.apply(self.link.grid.placement, own)
+        if event.type in ("scale", "units", "affine") and not (source and source.spacing_is_typed):
+            origin, level = (source.origin, source.level) if source else (origin_of(layer), 0)
+            spacing, unit = layer_spacing(layer, self.result.layout.axes, origin, level)
+            if (spacing, unit) != (self.result.settings.spacing, self.result.unit):
+                with self.changing() as review:
+                    review.result = review.result.with_spacing(spacing, unit)

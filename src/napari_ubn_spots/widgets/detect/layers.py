@@ -18,11 +18,13 @@ from ...review.session import Review
 from ...review.spots import positions
 from ...samples import LayerData
 from ..common.placement import Grid, input_placement
+from .rings import in_other_slices, ring_style
 from .source import ORIGIN, Origin, Source
 
 LINK, ROLE = "ubn_spots", "ubn_spots_role"
 """The keys in a layer's metadata of its `Link`, and of which part of the result it shows."""
 INPUT, MEDIAN, WIDTH, SPOTS, POINTS = "input", "median", "interval width", "spots", "points"
+RINGS, CENTRES = "rings", "centres"
 PREVIEW, MARKER = "preview", "marker"
 _SAMPLE = 2**16  # pixels from which contrast limits are taken
 _LARGEST_PLANE = 2**26
@@ -38,6 +40,10 @@ class Link:
     source: Source | None = None
     owners: "dict[str, weakref.ref[Any]]" = field(default_factory=dict)
     """The layer in each role. napari copies metadata to duplicates, but those are the user's own."""
+    saved_revision: int | None = 0
+    """The review's `revision` when it was last saved."""
+    first_colour: int = 0
+    """Which colour the rings of its first channel have."""
 
     @property
     def result(self) -> SpotResult:
@@ -104,10 +110,9 @@ def point_data(link: Link) -> Floats:
     return link.grid.from_result(positions(link.result.table, link.result.layout))
 
 
-def ring_size(result: SpotResult) -> float:
-    """A diameter in pixels that leaves a punctum visible inside its ring."""
-    width = kind_of(result.settings).point_width
-    return 7 * max([1.0, *(width(chosen)[2] for chosen in result.calibrations.values() if width)])
+def main_role(result: SpotResult) -> str:
+    """The role of the layer on which spots are clicked and corrected."""
+    return SPOTS if kind_of(result.settings).point_width is None else POINTS
 
 
 def contrast_limits(image: Any, top: float = 99.9) -> tuple[float, float]:
@@ -132,7 +137,7 @@ def result_layers(link: Link) -> dict[str, LayerData]:
         upper - lower for upper, lower in zip(_levels(result, "upper"), _levels(result, "lower"), strict=True)
     ]
     hidden = {"visible": False, "rgb": False}
-    as_points = kind_of(result.settings).point_width is not None
+    as_points = main_role(result) == POINTS
     layers: dict[str, LayerData] = {
         MEDIAN: (
             _as_data(medians, grid),
@@ -156,12 +161,24 @@ def result_layers(link: Link) -> dict[str, LayerData]:
         ),
     }
     if as_points:
-        rings = {"face_color": "transparent", "border_color": "#ffd43b", "border_width": 0.07}
-        style = {"size": ring_size(result), "canvas_size_limits": (5, 10000), "ndim": len(grid.axes), **rings}
+        style = ring_style(result, link.first_colour) | {"ndim": len(grid.axes)}
+        if "z" in result.layout.coordinates:
+            thin = style | {"border_width": 0.04, "opacity": 0.7, "border_color": "white"}
+            layers[RINGS] = (grid.from_result(in_other_slices(result)[1]), thin, "points")
         layers[POINTS] = (point_data(link), {"features": result.table.copy(), **style}, "points")
-    for role, (_, options, _) in layers.items():
-        options.update(grid.placement, name=layer_name(result, role), metadata={LINK: link, ROLE: role})
-    return layers
+    return {role: (data, options | _own(link, role), kind) for role, (data, options, kind) in layers.items()}
+
+
+def centres_layer(link: Link) -> LayerData:
+    """A point at the centre of each spot, with the table as its features."""
+    dimensions = 2 + ("z" in link.result.layout.coordinates)
+    size = np.median(link.result.table["size"].tolist() or [1]) ** (1 / dimensions)
+    options = {"features": link.result.table.copy(), "size": max(size / 3, 2), "ndim": len(link.grid.axes)}
+    return point_data(link), options | _own(link, CENTRES), "points"
+
+
+def _own(link: Link, role: str) -> dict[str, Any]:
+    return link.grid.placement | {"name": layer_name(link.result, role), "metadata": {LINK: link, ROLE: role}}
 
 
 def layer_name(result: SpotResult, role: str) -> str:
@@ -193,11 +210,18 @@ def input_layer(link: Link) -> LayerData:
     return viewable([result.image], rgb), options | placement, "image"
 
 
-def take_edits(link: Link, role: str | None, data: Any, features: Any) -> list[int]:
-    """Bring the user's changes to a Labels or Points layer into the review. Returns the labels concerned."""
-    if role == SPOTS and not link.result.is_lazy:
-        return link.review.take_mask(link.grid.squeeze(np.asarray(data)))
-    if role == POINTS:
-        labels = features["label"].fillna(0).to_numpy(int)
-        return link.review.take_points(labels, link.grid.to_result(data))
-    return []
+def take_edits(link: Link, layers: dict[str | None, tuple[Any, Any]]) -> list[int] | None:
+    """Bring the user's changes to the data and the features of a result's layers into the review.
+
+    Returns the labels of the spots that were redrawn, or `None` if nothing has changed.
+    """
+    review, grid = link.review, link.grid
+    before, labels = review.result, []
+    for role in layers.keys() & {SPOTS, POINTS, CENTRES}:
+        review.take_columns(layers[role][1].drop(columns="index", errors="ignore"), before.table)
+    if SPOTS in layers and not before.is_lazy:
+        labels = review.take_mask(grid.squeeze(np.asarray(layers[SPOTS][0])))
+    if POINTS in layers and not labels:
+        data, features = layers[POINTS]
+        labels = review.take_points(features["label"].fillna(0).to_numpy(int), grid.to_result(data))
+    return None if review.result is before else labels

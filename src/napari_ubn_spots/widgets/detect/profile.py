@@ -19,14 +19,14 @@ from ..common.placement import Grid
 from ..common.plot import ACCENT, Plot
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
-from .controller import Desk
+from .controller import ReviewController
 from .view import current_frame, current_point, visible_box
 
 
 class ProfilePanel(QWidget):
-    def __init__(self, desk: Desk, run_bar: RunBar) -> None:
+    def __init__(self, controller: ReviewController, run_bar: RunBar) -> None:
         super().__init__()
-        self._desk, self._viewer = desk, desk.viewer
+        self._controller, self._viewer = controller, controller.viewer
         self.along = ComboBox(choices=["row", "column", "drawn line"], tooltip="Where the profile runs.")
         self.index = SpinBox(tooltip="The row or column. A click on the image sets it too.")
         self.plot, self.note = Plot(self._viewer, height=170), Note()
@@ -39,10 +39,10 @@ class ProfilePanel(QWidget):
         self.along.changed.connect(self._on_mode)
         self.index.changed.connect(self._on_index)
         self._watcher.settled.connect(self.redraw)
-        desk.switched.connect(self.recentre)
+        controller.switched.connect(self.recentre)
 
     def pass_through(self, world: Any) -> None:
-        grid = self._desk.mirror.link.grid
+        grid = self._controller.shown.link.grid
         self._through = zyx_of(grid.from_world(world)[None], grid.layout)[0, 1:].round()
         self._watcher.stir()
 
@@ -55,9 +55,9 @@ class ProfilePanel(QWidget):
         self._watcher.stir()
 
     def redraw(self) -> None:
-        if self._desk.current is None or not self.isVisible():
+        if self._controller.current is None or not self.isVisible():
             return
-        result, grid = self._desk.mirror.link.result, self._desk.mirror.link.grid
+        result, grid = self._controller.shown.result, self._controller.shown.link.grid
         try:
             vertices, start, name = self._path(grid)
         except ValueError as error:
@@ -119,7 +119,7 @@ class ProfilePanel(QWidget):
     def _on_mode(self, mode: str) -> None:
         self.index.native.setVisible(mode != "drawn line")
         if mode == "drawn line" and not any(isinstance(layer, Shapes) for layer in self._viewer.layers):
-            where = self._desk.mirror.link.grid.placement
+            where = self._controller.shown.link.grid.placement
             layer = self._viewer.add_shapes(
                 name="profile line", ndim=len(where["scale"]), edge_color=ACCENT, **where
             )
@@ -131,4 +131,4 @@ class ProfilePanel(QWidget):
         self._watcher.stir()
 
     def _save(self) -> None:
-        self.plot.ask_and_save(f"{self._desk.mirror.link.result.name} profile")
+        self.plot.ask_and_save(f"{self._controller.shown.result.name} profile")

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from napari.layers import Layer
 from qtpy.QtWidgets import QApplication, QGridLayout, QWidget
 
 from ...compute.progress import Progress
@@ -14,10 +16,12 @@ from ...result import SpotResult
 from ...review.script import as_python
 from ..common import dialogs
 from ..common.controls import button, row, stack
-from ..common.running import RunBar
-from .controller import Desk
+from ..common.running import Note, RunBar
+from .contributions import read_results
+from .controller import ReviewController
 from .inputs import Inputs
 from .layers import LINK
+from .unsaved import RESULT_FILTER, recoverable
 
 Writer = Callable[[SpotResult, Path, Progress], None]
 _CSV, _JSON = "Tables (*.csv)", "Settings (*.json)"
@@ -31,7 +35,7 @@ _EXPORTS: dict[str, tuple[str, str, str, Writer]] = {
     "Save result…": (
         "The images, the table and the review, to reopen.",
         SUFFIX,
-        f"Results (*{SUFFIX})",
+        RESULT_FILTER,
         save_result,
     ),
     "Export images…": (
@@ -52,9 +56,9 @@ _EXPORTS: dict[str, tuple[str, str, str, Writer]] = {
 
 
 class SavePanel(QWidget):
-    def __init__(self, desk: Desk, run_bar: RunBar) -> None:
+    def __init__(self, controller: ReviewController, run_bar: RunBar) -> None:
         super().__init__()
-        self._desk, self._run_bar = desk, run_bar
+        self._controller, self._run_bar = controller, run_bar
         self.buttons = {
             text: button(text, tooltip, lambda text=text: run_bar.attempt(lambda: self._export(text)))  # type: ignore[misc]
             for text, (tooltip, *_) in _EXPORTS.items()
@@ -66,34 +70,69 @@ class SavePanel(QWidget):
         for position, made in enumerate(self.buttons.values()):
             grid.addWidget(made, *divmod(position, 2))
         stack(self, grid).addStretch()
-        desk.changed.connect(self._refresh)
+        controller.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        result = self._desk.result
+        result = self._controller.result
         self.buttons["Export cells…"].setEnabled(result is not None and result.cells is not None)
 
     def _export(self, text: str) -> None:
         _, ending, filters, write = _EXPORTS[text]
         self._run_bar.require_idle()
-        mirror = self._desk.mirror
-        mirror.pull()
-        result = mirror.link.result
+        shown = self._controller.shown
+        shown.pull()
+        link, result, revision = shown.link, shown.result, shown.link.review.revision
         path = dialogs.path_to_save(self, f"{result.name}{ending}", filters)
         if path is None:
             return
         if result.source and path.exists() and Path(result.source).exists() and path.samefile(result.source):
             raise ValueError(f"{path} is the input image, so it is not overwritten.")
-        self._run_bar.start(
-            lambda progress: write(result, path, progress), lambda _: self._run_bar.say(f"Saved {path.name}")
-        )
+
+        def work(progress: Progress) -> None:
+            write(result, path, progress)
+            if write is save_result:
+                link.saved_revision = revision
+
+        self._run_bar.start(work, lambda _: self._run_bar.say(f"Saved {path.name}"), must_finish=True)
 
     def _copy(self) -> None:
-        mirror = self._desk.mirror
-        result, source = mirror.link.result, mirror.link.source
-        held = f"viewer.layers[{next(iter(mirror.layers.values())).name!r}].metadata[{LINK!r}].result"
+        shown = self._controller.shown
+        result, source = shown.result, shown.link.source
+        held = f"viewer.layers[{next(iter(shown.layers.values())).name!r}].metadata[{LINK!r}].result"
         if clipboard := QApplication.clipboard():
             clipboard.setText(as_python(result, source.code if source else f"{held}.image", f"{held}.mask"))
         self._run_bar.say("Copied.")
+
+
+class RecoveryPanel(QWidget):
+    """Offers the reviews that were not saved when napari last closed, if there are any."""
+
+    def __init__(self, viewer: Any, run_bar: RunBar) -> None:
+        super().__init__()
+        self._viewer, self._paths, self.note = viewer, recoverable(), Note()
+        self.recover_button = button("Recover", "Open them again.", lambda: run_bar.attempt(self._recover))
+        self.discard_button = button("Discard", "Delete them.", lambda: run_bar.attempt(self._discard))
+        stack(self, self.note, row(self.recover_button, self.discard_button))
+        names = ", ".join(path.stem.rpartition("-")[0] for path in self._paths[:5])
+        self.note.say(f"napari was closed with an unsaved review of {names}.")
+        if not self._paths:
+            self.hide()
+
+    def _recover(self) -> None:
+        while self._paths:
+            for data, options, kind in read_results(self._paths[0]):
+                link = options["metadata"][LINK]
+                link.saved_revision = None
+                self._viewer.add_layer(Layer.create(data, options, kind))
+            path = self._paths.pop(0)
+            if not link.result.is_lazy:  # or its layers still read from the file
+                path.unlink()
+        self.hide()
+
+    def _discard(self) -> None:
+        for path in self._paths:
+            path.unlink(missing_ok=True)
+        self.hide()
 
 
 class SettingsFiles(QWidget):

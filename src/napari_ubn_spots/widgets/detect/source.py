@@ -76,6 +76,7 @@ class Source:
     note: str
     level: int = 0
     time: int | None = None
+    spacing_is_typed: bool = False
 
     @property
     def _whole(self) -> Any:
@@ -99,7 +100,8 @@ class Source:
 
     @property
     def name(self) -> str:
-        return str(self.layer.name) if self.time is None else f"{self.layer.name} t{self.time}"
+        parts = {"c": self.settings.channel, "t": self.time}
+        return " ".join([self.layer.name, *(f"{axis}{at}" for axis, at in parts.items() if at is not None)])
 
     @property
     def code(self) -> str:
@@ -141,7 +143,7 @@ def read_source(layer: Any, origin: Origin, settings: Settings, level: int = 0) 
     if layer.rgb:
         axes = axes[: layer.ndim] + colour
     layout = read_layout(shape, Settings(axes=axes))
-    spacing, unit = _spacing(layer, layout.axes, origin, level)
+    spacing, unit = layer_spacing(layer, layout.axes, origin, level)
     has_channels = layout.length("C") > 1 or "S" in layout.axes
     complete = settings.replace(
         axes=layout.axes,
@@ -149,10 +151,10 @@ def read_source(layer: Any, origin: Origin, settings: Settings, level: int = 0) 
         channel=settings.channel if has_channels else None,
     )
     read_layout(shape, complete)
-    return Source(layer, origin, complete, unit, note, level)
+    return Source(layer, origin, complete, unit, note, level, spacing_is_typed=bool(settings.spacing))
 
 
-def _spacing(
+def layer_spacing(
     layer: Any, axes: str, origin: Origin, level: int
 ) -> tuple[tuple[float, ...] | None, str | None]:
     spatial = [position for position, axis in enumerate(axes[: layer.ndim]) if axis in "ZYX"]

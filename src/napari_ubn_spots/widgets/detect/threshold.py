@@ -10,6 +10,8 @@ from qtpy.QtWidgets import QAbstractSlider, QLabel, QWidget
 from ...compute.arrays import Floats
 from ...image.layout import FrameIndex
 from ...result import SpotResult
+from ...result.selection import kept_rows
+from ...settings import SPOT_LIMITS, Settings
 from ..common.controls import stack
 from ..common.plot import ACCENT
 from ..common.running import Note
@@ -57,7 +59,21 @@ def describe_count(result: SpotResult, index: FrameIndex) -> str:
     ]
     if len(summary) > 1:
         lines.insert(0, f"{spots(len(result.table))} in all. In this frame:")
-    return "\n".join(lines)
+    return "\n".join([*lines, *describe_limits(result)])
+
+
+def describe_limits(result: SpotResult) -> list[str]:
+    """A line for each limit on size or brightness that hides spots."""
+    settings, lines = result.settings, []
+    given = {name: value for name in SPOT_LIMITS if (value := getattr(settings, name))}
+    unlimited = settings.replace(**dict.fromkeys(given)) if given else settings
+    for name, value in given.items():
+        wider, own = (
+            kept_rows(result.candidate_table, unlimited.replace(**one)) for one in ({}, {name: value})
+        )
+        if hidden := int(wider.sum() - own.sum()):
+            lines.append(f"{Settings.model_fields[name].title} {value:g} hides {spots(hidden)}")
+    return lines
 
 
 class ThresholdPanel(QWidget):

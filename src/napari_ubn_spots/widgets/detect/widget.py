@@ -1,56 +1,63 @@
 """The Detect spots dock."""
 
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSize
 from qtpy.QtWidgets import QScrollArea, QTabWidget
 
+from ...result import SpotResult
 from ...samples import LayerData
-from ...settings import LIMITS
+from ...settings import CHOSEN, LIMITS, Calibration
 from ..common.controls import ViewWatcher
 from ..common.dock import DockWidget, fill_page
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
 from . import jobs
 from .browser import Browser
-from .controller import Desk
+from .controller import ReviewController
 from .inputs import Inputs
-from .layers import Link
+from .layer_sync import ResultLayers
+from .layers import Link, result_layers
 from .measure import MeasurePanel
 from .preview import PreviewPanel
 from .profile import ProfilePanel
-from .saving import SavePanel, SettingsFiles
+from .saving import RecoveryPanel, SavePanel, SettingsFiles
+from .source import layer_spacing
 from .threshold import ThresholdPanel, describe_count
 from .view import current_frame
 
 _WARMING = "Getting ready, {:.0%}. This takes a while only the first time, when the detector is compiled."
 
 
-class DetectWidget(DockWidget["Dock"]):
+class DetectWidget(DockWidget["DetectDock"]):
     """Detects spots in the active image layer. The tools for review appear when there is a result."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, Dock)
+        super().__init__(napari_viewer, DetectDock)
         self.native.installEventFilter(self.dock)
 
 
-class Dock(QScrollArea):
+class DetectDock(QScrollArea):
     """The panels, and the wiring between them and the viewer."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer, self._is_open = viewer, False
-        self.desk, self.inputs, self.run_bar = Desk(viewer, self), Inputs(viewer), RunBar(self._run)
+        self.controller, self.inputs, self.run_bar = (
+            ReviewController(viewer, self),
+            Inputs(viewer),
+            RunBar(self._run),
+        )
         self.form = self.inputs.form
         self.preview = PreviewPanel(viewer, self.inputs)
         self.threshold = ThresholdPanel(self.form["min_probability"])
-        self.browser = Browser(self.desk, self.run_bar)
-        self.profile = ProfilePanel(self.desk, self.run_bar)
-        self.measure = MeasurePanel(self.desk, self.run_bar)
-        self.saving = SavePanel(self.desk, self.run_bar)
+        self.browser = Browser(self.controller, self.run_bar)
+        self.profile = ProfilePanel(self.controller, self.run_bar)
+        self.measure = MeasurePanel(self.controller, self.run_bar)
+        self.saving = SavePanel(self.controller, self.run_bar)
         self.settings_files = SettingsFiles(self.inputs, self.run_bar)
+        self.recovery = RecoveryPanel(viewer, self.run_bar)
         self.warming, self._warming_note = Worker(self), Note()
         self._lay_out()
         self._wire()
@@ -71,18 +78,19 @@ class Dock(QScrollArea):
         for title, panel in panels.items():
             panel.setContentsMargins(2, 4, 2, 2)
             self.tabs.addTab(panel, title)
-        parts = self.inputs, self.preview, self.run_bar, self._warming_note, self.threshold
+        parts = self.recovery, self.inputs, self.preview, self.run_bar, self._warming_note, self.threshold
         fill_page(self, *parts, rest=self.tabs, width=330)
 
     def _wire(self) -> None:
         self.inputs.changed.connect(self._check_inputs)
+        self.inputs.changed.connect(self._show_hold)
         self.inputs.layer_changed.connect(self._follow_input)
         self.inputs.hold.changed.connect(lambda on: self.run_bar.attempt(lambda: self._hold(on)))
         self.form.changed.connect(self._on_setting_changed)
-        self.desk.switched.connect(self._on_switched)
-        self.desk.changed.connect(self._show_counts)
-        self.desk.failed.connect(self.run_bar.complain)
-        self.desk.review_kept.connect(lambda name: self.run_bar.say(f"Your review is kept as {name}."))
+        self.controller.switched.connect(self._on_switched)
+        self.controller.changed.connect(self._show_counts)
+        self.controller.failed.connect(self.run_bar.complain)
+        self.controller.review_kept.connect(lambda name: self.run_bar.say(f"Your review is kept as {name}."))
         self.preview.shown.connect(self._show_counts)
         self.browser.clicked.connect(self.profile.pass_through)
         self.browser.visited.connect(self.profile.recentre)
@@ -93,7 +101,7 @@ class Dock(QScrollArea):
 
     def _open(self) -> None:
         self._is_open, layers = True, self._viewer.layers
-        self.desk.open()
+        self.controller.open()
         self.browser.open()
         for event in (
             layers.events.inserted,
@@ -108,17 +116,18 @@ class Dock(QScrollArea):
         self._check_inputs()
         self._show_counts()
         self.measure.plot.hide()
+        jobs.load_units()
         self.warming.start(jobs.warm_up, lambda _: None)
 
     def _close(self) -> None:
         self._is_open = False
-        self.run_bar.cancel()
+        self.run_bar.worker.leave()
         self.warming.cancel()
         self._viewer.layers.events.disconnect(self)
         self._viewer.layers.selection.events.disconnect(self)
         self.preview.switch.value = False
         self.browser.release()
-        self.desk.close()
+        self.controller.close()
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         """napari closes a dock by taking its widget out, and tells the widget nothing."""
@@ -142,10 +151,15 @@ class Dock(QScrollArea):
         if source is None or source.layer not in self._viewer.layers:
             self.run_bar.say("The image was removed, so its result was dropped.")
             return
-        link.input_layer = weakref.ref(source.layer)
+        if not source.spacing_is_typed:  # the user may have scaled the layer during the run
+            scaled = layer_spacing(source.layer, link.result.layout.axes, source.origin, source.level)
+            if scaled != (link.result.settings.spacing, link.result.unit):
+                link.review.result = link.result.with_spacing(*scaled)
+                layers = result_layers(link)
         link.amend(name=source.name, placement=source.placement)
-        asked = {name: self.form[name].value for name in LIMITS}
-        yield from self.desk.show(link, layers)
+        same_kind = self.form["kind"].value == link.result.settings.kind
+        asked = {name: self.form[name].value for name in LIMITS if same_kind}
+        self.controller.switch_to((yield from self.controller.results.show(link, layers)))
         for name, value in asked.items():  # the user may have moved them during the run
             self.form[name].value = value
 
@@ -153,49 +167,71 @@ class Dock(QScrollArea):
         self.inputs.reset_choices()
         self.preview.area.reset_choices()
         self.measure.reset_choices()
-        if self.desk.current is None and not self.run_bar.busy:
+        if self.controller.current is None and not self.run_bar.busy:
             self._follow_selection()
 
     def _follow_selection(self, _event: object = None) -> None:
         active = self._viewer.layers.selection.active
-        mirror = self.desk.mirror_of(active)
-        image = active if mirror is None else mirror.link.image_layer
+        shown = self.controller.results.showing(active)
+        image = active if shown is None else shown.link.image_layer
         if any(image is layer for layer in self.inputs.image.choices):
             self.inputs.image.value = image
-            self.desk.switch_to(mirror)
-        elif mirror is not None:
-            self.desk.switch_to(mirror)
+            self.controller.switch_to(shown or self._result_of_input())
+        elif shown is not None:
+            self.controller.switch_to(shown)
+
+    def _result_of_input(self) -> ResultLayers | None:
+        made, channel = self.controller.results.made_from(self.inputs.layer), self.form["channel"].value
+        return next((shown for shown in made if shown.result.settings.channel == channel), None)
 
     def _follow_input(self) -> None:
         if self.inputs.layer is not None:
-            self.desk.switch_to(self.desk.mirror_of(self.inputs.layer))
+            self.controller.switch_to(self._result_of_input())
+
+    def _select_channel(self) -> None:
+        """Or the next change among the layers would lead back to the channel whose layer is selected."""
+        self._follow_input()
+        shown = self.controller.current
+        self._viewer.layers.selection.active = (shown and shown.main_layer) or self.inputs.layer
 
     def _check_inputs(self) -> None:
         self.run_bar.block(self.inputs.refresh())
 
     def _on_setting_changed(self, name: str) -> None:
-        if name in LIMITS and self.desk.current is not None:
+        if name == "channel":
+            self._select_channel()
+        result = self.controller.result
+        if name in LIMITS and result is not None:
+            names = LIMITS if result.settings.kind == self.form["kind"].value else ("min_probability",)
             try:
-                limits = self.form.settings(*LIMITS)
+                limits = self.form.settings(*names)
             except ValueError:  # half typed; the status line already says so
                 return
-            with self.desk.mirror.changing() as review:
-                review.select(**{name: getattr(limits, name) for name in LIMITS})
+            with self.controller.shown.changing() as review:
+                review.select(**{name: getattr(limits, name) for name in names})
 
     def _on_switched(self) -> None:
-        if (result := self.desk.result) is not None:
-            self.form.show(**{name: getattr(result.settings, name) for name in LIMITS})
+        if (shown := self.controller.current) is not None:
+            settings = shown.result.settings
+            self.inputs.show_kind(settings.kind)
+            self.form.show(**{name: getattr(settings, name) for name in LIMITS})
+            if shown.link.image_layer is self.inputs.layer:
+                self.form.show(channel=settings.channel)
+            self.inputs.changed.emit()
+
+    def _show_hold(self) -> None:
+        self.inputs.hold.native.setVisible(self.controller.current is not None or self.inputs.hold.value)
 
     def _show_counts(self) -> None:
-        result, previewed = self.desk.result, self.preview.latest
+        result, previewed = self.controller.result, self.preview.latest
         self.tabs.setVisible(result is not None)
-        self.inputs.hold.native.setVisible(result is not None or self.inputs.hold.value)
+        self._show_hold()
         self.threshold.setVisible(result is not None or previewed is not None)
         if (shown := previewed.fit if previewed else result) is not None:
             self.threshold.histogram.show_values(
                 shown.candidate_table["probability"].to_numpy()[shown.possible]
             )
-        frame = result and current_frame(self._viewer, self.desk.mirror.link.grid)
+        frame = result and current_frame(self._viewer, self.controller.shown.link.grid)
         self.threshold.count.say(describe_count(result, frame) if result and frame else "")
 
     def _show_table(self, name: str) -> None:
@@ -205,10 +241,16 @@ class Dock(QScrollArea):
     def _hold(self, on: bool) -> None:
         chosen = None
         if on:
-            link = self.desk.mirror.link
-            frame = current_frame(self._viewer, link.grid)
-            chosen = link.result.chosen_settings(*frame)
-            if link.result.layout.length("C") > 1:  # one channel's noise is not another's
-                chosen = chosen.replace(channel=frame.c)
+            link = self.controller.shown.link
+            chosen = link.result.chosen_settings(current_frame(self._viewer, link.grid).t)
+            others = [shown.result for shown in self.controller.results.made_from(link.image_layer)]
+            held = {c: one for other in others for c, one in _first_frame(other).items()} | (
+                chosen.held or {}
+            )
+            if len(held) > 1:  # channels that were run one by one
+                chosen = chosen.replace(held=held, **dict.fromkeys(CHOSEN))
         self.inputs.hold_settings(chosen)
-        self._show_counts()
+
+
+def _first_frame(result: SpotResult) -> dict[int, Calibration]:
+    return {index.c: chosen for index, chosen in result.calibrations.items() if index.t == 0}
