@@ -1,3 +1,5 @@
+import os
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -6,7 +8,7 @@ import pytest
 
 from napari_ubn_spots import Progress
 from napari_ubn_spots.cli import main
-from napari_ubn_spots.cmdstan import CmdStanMissing, executable, find_installation, install
+from napari_ubn_spots.cmdstan import CmdStanMissing, executable, find_installation, install, installation
 from napari_ubn_spots.outliers.fit import fit_outliers
 
 
@@ -51,6 +53,45 @@ def test_a_conda_build_that_cannot_be_activated_says_so(cmdstan, bare_machine):
     (bare_machine / "conda-meta").mkdir()
     with pytest.raises(CmdStanMissing, match="Activate"):
         executable("outlier_regression", Progress())
+
+
+@pytest.fixture
+def windows(bare_machine, monkeypatch):
+    """Windows' choices of command. They run on Linux here, so nothing is compiled with them."""
+    monkeypatch.setattr(installation, "WINDOWS", True)
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    monkeypatch.setattr(os, "pathsep", ";")
+    return bare_machine
+
+
+def test_on_windows_a_conda_build_uses_its_plain_make(cmdstan, windows, monkeypatch):
+    outline_of(cmdstan, windows / "bin/cmdstan", "2.39.0")
+    (windows / "conda-meta").mkdir()
+    monkeypatch.setenv("CONDA_PREFIX", str(windows))
+    assert find_installation().make_command() == ["make"]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "make"),
+    [
+        ("RTools44/x86_64-w64-mingw32.static.posix/bin/g++", "RTools44/usr/bin/make"),
+        ("RTools40/mingw64/bin/g++", "RTools40/usr/bin/mingw32-make"),
+    ],
+)
+def test_on_windows_rtools_is_found_though_it_is_off_the_path(cmdstan, windows, monkeypatch, compiler, make):
+    monkeypatch.setattr(platform, "machine", lambda: "AMD64")
+    outline_of(cmdstan, windows / ".cmdstan/cmdstan-2.39.0", "2.39.0")
+    with pytest.raises(CmdStanMissing, match="install_cxx_toolchain"):
+        find_installation().make_command()
+    for program in (windows / ".cmdstan" / compiler, windows / ".cmdstan" / make):
+        program.parent.mkdir(parents=True)
+        program.touch(0o755)
+    assert find_installation().make_command() == [Path(make).name]
+    assert str((windows / ".cmdstan" / compiler).parent) in find_installation().run_environment()["PATH"]
+
+
+def test_on_windows_without_conda_the_installer_gets_a_compiler(windows):
+    assert installation._install_command(windows)[-1] == "--compiler"
 
 
 def test_an_existing_installation_is_used_as_it_is(cmdstan, bare_machine, monkeypatch, capsys):

@@ -1,7 +1,6 @@
 """Compiling a Stan program once, into a per-user cache."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,11 +9,11 @@ from platformdirs import user_cache_path
 
 from ..compute.atomic import replacing
 from ..compute.progress import Progress
-from .installation import Installation, find_installation
+from .installation import WINDOWS, Installation, find_installation
 from .process import exclusive, run_process
 
 PROGRAMS = Path(__file__).parents[1] / "stan"
-_SUFFIX = ".exe" if os.name == "nt" else ""
+_SUFFIX = ".exe" if WINDOWS else ""
 
 
 def executable(name: str, progress: Progress, folder: Path | None = None) -> Path:
@@ -48,7 +47,8 @@ def _build(name: str, source: bytes, installation: Installation, target: Path, p
             f"{installation} could not compile {name}.stan",
             progress,
             folder=installation.root,
-            environment={"TMPDIR": folder},  # a compiler that is killed leaves its temporary files
+            # A compiler that is killed leaves its temporary files.
+            environment=dict.fromkeys(["TMPDIR", "TEMP", "TMP"], folder),
         )
         with replacing(target) as partial:
             shutil.copy(built, partial)

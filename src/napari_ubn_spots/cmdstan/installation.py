@@ -5,19 +5,24 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from cmdstanpy.utils.cmdstan import cxx_toolchain_path, make_command
 
 from ..compute.progress import Progress
 from .process import exclusive, run_process
 
 OLDEST_VERSION = (2, 37)  # the oldest that cmdstanpy supports
 _OLDEST = ".".join(map(str, OLDEST_VERSION))
-_IN_CONDA_PREFIX = Path("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan")
-_STANC = Path("bin/stanc.exe" if os.name == "nt" else "bin/stanc")
+WINDOWS = os.name == "nt"
+_IN_CONDA_PREFIX = Path("Library/bin/cmdstan" if WINDOWS else "bin/cmdstan")
+_STANC = Path("bin/stanc.exe" if WINDOWS else "bin/stanc")
 _GET_COMPILER = (
     "Install them (Debian or Ubuntu: `sudo apt install g++ make`; macOS: `xcode-select --install`; "
-    "Windows: `install_cxx_toolchain`), or install micromamba and run `ubn-spots install-stan`, "
+    "Windows: `python -m cmdstanpy.install_cxx_toolchain`), "
+    "or install micromamba and run `ubn-spots install-stan`, "
     "which then brings its own."
 )
 
@@ -45,10 +50,9 @@ class Installation:
     def make_command(self) -> list[str]:
         """The command that runs `make` with this installation's compiler."""
         prefix = self.conda_prefix
-        make = os.environ.get("MAKE", "mingw32-make" if os.name == "nt" and prefix else "make")
         if prefix is None:
-            _require_compiler()
-            return [make]
+            return [_system_make()]
+        make = os.environ.get("MAKE", "make")  # conda-forge's has this name on Windows too
         if prefix == Path(os.environ.get("CONDA_PREFIX", os.devnull)).resolve():
             return [make]
         # conda-forge's build links only with the compiler and flags that activation sets.
@@ -62,7 +66,7 @@ class Installation:
 
     def run_environment(self) -> dict[str, str]:
         """The variables that a compiled model needs: Windows finds its libraries through PATH."""
-        folders = [self.root / "stan/lib/stan_math/lib/tbb", self.root.parent] if os.name == "nt" else []
+        folders = [self.root / "stan/lib/stan_math/lib/tbb", self.root.parent] if WINDOWS else []
         return {"PATH": os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])}
 
 
@@ -111,10 +115,14 @@ def install(progress: Progress, on_line: Callable[[str], None] | None = None) ->
 def _install_command(prefix: Path) -> list[str]:
     if manager := _conda_manager():
         channel = ["--override-channels", "--channel", "conda-forge"]
-        return [manager, "create", "--yes", "--prefix", str(prefix), *channel, f"cmdstan>={_OLDEST}"]
-    _require_compiler()
+        # No `>=` here: on Windows conda may be a batch file, which would take it for a redirection.
+        return [manager, "create", "--yes", "--prefix", str(prefix), *channel, "cmdstan"]
     cores = str(min(os.cpu_count() or 1, 4))  # each compiler takes over a gigabyte
-    return [sys.executable, "-u", "-m", "cmdstanpy.install_cmdstan", "--cores", cores]
+    installer = [sys.executable, "-u", "-m", "cmdstanpy.install_cmdstan", "--cores", cores]
+    if WINDOWS:
+        return [*installer, "--compiler"]  # which finds RTools, or else gets it
+    _system_make()
+    return installer
 
 
 def _own_prefix() -> Path:
@@ -141,11 +149,17 @@ def _conda_manager() -> str | None:
     return next(filter(None, (shutil.which(name) for name in names if name)), None)
 
 
-def _require_compiler() -> None:
+def _system_make() -> str:
+    """The name of `make`, once it and a C++ compiler are known to be on the PATH."""
+    if WINDOWS:
+        with suppress(ValueError):  # there is no RTools, but there may be another compiler
+            cxx_toolchain_path()  # RTools' installer leaves it off the PATH, so each process adds it
+    make = make_command()
     tools = {
-        "make": [os.environ.get("MAKE", "make")],
+        "make": [make],
         "a C++ compiler": [*os.environ.get("CXX", "").split()[:1], "g++", "clang++"],
     }
     missing = [tool for tool, names in tools.items() if not any(map(shutil.which, names))]
     if missing:
         raise CmdStanMissing(f"CmdStan needs {' and '.join(missing)}, not found on the PATH. {_GET_COMPILER}")
+    return make
