@@ -1,4 +1,6 @@
-"""Fitting the field of a frame with either engine."""
+"""Fitting the field of a frame with any engine."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,8 +26,13 @@ def fit_field(frame: Frame, calibration: Calibration, settings: Settings, progre
             f"{model.values.size:,}: use the builtin engine, or crop the image"
         )
     else:
-        from .stan import fit_stan  # cmdstanpy is slow to import
+        from .stan import fit_article, fit_stan  # cmdstanpy is slow to import
 
-        field = fit_stan(model, settings.seed, progress)
+        if settings.engine == "stan":
+            field = fit_stan(model, settings.seed, progress)
+        else:
+            field = fit_article(model, settings.u, settings.seed, progress)
     scale = np.float32(frame.independent_sd)
-    return field if scale == 1 else Field(field.mean * scale, field.variance * scale**2)
+    return (
+        field if scale == 1 else replace(field, mean=field.mean * scale, variance=field.variance * scale**2)
+    )

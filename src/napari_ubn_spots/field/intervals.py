@@ -170,9 +170,9 @@ def _other_side(frame: Frame, mean: Floats, smoothing: float) -> tuple[Floats, F
 def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Progress) -> Posterior:
     progress.step(0, "Working out the intervals")
     mean = np.ascontiguousarray(field.mean)
-    links = Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
+    links = field.links or Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
     hold, bulk = links.loosen(links.hold, ELBO_SWEEPS, spread=3), _bulk_variance(links.hold)
-    jump, odds = _other_side(frame, mean, calibration.smoothing)
+    jump, odds = _other_side(frame, mean, 1 / links.s)
     progress.step(0.5, "Working out the intervals")
     return Posterior(
         mean, _standard_deviation(frame, field, hold, bulk), jump, odds, bulk * frame.noise.correlation

@@ -1,4 +1,4 @@
-"""The UBN field of one frame: the data and constants that both engines are given.
+"""The UBN field of one frame: the data and constants that every engine is given.
 
 log p(mu | y) = -sum over pixels  precision * (y - mu)**2 / 2
                 +sum over links   log(1 + exp(edge_cost - (mu_i - mu_j)**2 / (2 s**2)))
@@ -15,6 +15,8 @@ from ..image.frame import Frame
 
 # A UBN density alone is flat far from 0, so a missing pixel keeps a faint tie to its filled-in value.
 _LEAST_PRECISION = 0.05
+ARTICLE_U, ARTICLE_S = 0.1, 0.1
+"""The article's `u`, and about where its fit leaves `s`."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Field:
 
     mean: Floats
     variance: Floats
+    links: Links | None = None
+    """The prior, if the engine learned it."""
 
 
 def edge_cost_of(u: float, s: float) -> float:

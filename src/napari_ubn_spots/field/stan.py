@@ -1,67 +1,89 @@
-"""The Stan engine: CmdStan's mean-field ADVI on `stan/ubn_mrf.stan`."""
+"""The Stan engines: the field fitted from the image by CmdStan's ADVI."""
 
-import re
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..cmdstan import run_model
-from ..compute.arrays import Floats
+from ..compute.arrays import Array, Floats
 from ..compute.progress import Progress
-from .builtin import Grid, maximise_elbo, relax
-from .model import Field, Model
+from .advi import Advi
+from .model import ARTICLE_U, Field, Links, Model, edge_cost_of
 
-_ITERATIONS = 200
-_STEP_SIZE = 0.3  # fixed, since ADVI's own search costs more than the fit and tries steps that break links
+_FIRST_S = 1.0  # the noise's own SD, so that noise alone leaves nearly every link unbroken
+_FIRST_EDGE_COST = 2.5  # more smooths faint edges away, and less cuts off pixels that are only noisy
+_SHRINK = 1.7  # the most that s falls from one stage to the next
+_STAGE = Advi(iterations=150, step_size=1.0)
+_SETTLING = Advi(iterations=50, step_size=0.3, gradient_draws=4)
+_ARTICLE = Advi(iterations=2000, step_size=1.0)  # s falls without end, and is by then about 0.1
 
 
-def stan_data(model: Model, start: Floats) -> dict[str, Any]:
-    """The data block of `ubn_mrf.stan`."""
-    number = np.arange(1, model.values.size + 1).reshape(model.values.shape)
-    lines = [number.swapaxes(axis, 0) for axis in range(3)]
-    s = 1 / np.sqrt(np.maximum(model.links.stiffness, 1e-12))
-    return {
-        "pixels": number.size,
+def _image_data(model: Model) -> tuple[dict[str, Any], Array]:
+    """The data that both programs read, and which of z, y and x have links."""
+    shape = np.array(model.values.shape)
+    linked = shape > 1
+    data = {
+        "pixels": model.values.size,
         "y": model.values.ravel(),
         "sigma": model.precision.ravel() ** -0.5,
-        "links": sum(line[1:].size for line in lines),
-        "first": np.concatenate([line[:-1].ravel() for line in lines]),
-        "second": np.concatenate([line[1:].ravel() for line in lines]),
-        "axis": np.repeat([1, 2, 3], [line[1:].size for line in lines]),
+        "axes": int(linked.sum()),
+        "length": shape[linked],
+        "stride": np.array([shape[1] * shape[2], shape[2], 1])[linked],
+    }
+    return data, linked
+
+
+def stan_data(model: Model, start: Array) -> dict[str, Any]:
+    """The data block of `ubn_mrf.stan`."""
+    data, linked = _image_data(model)
+    s = model.links.stiffness[linked] ** -0.5
+    return data | {
         "s": s,
-        "u": np.exp(-model.links.edge_costs) / (s * np.sqrt(2 * np.pi)),
+        "u": np.exp(-model.links.edge_costs[linked]) / (s * np.sqrt(2 * np.pi)),
         "start": start.ravel(),
         "start_sd": (1 + 2 * model.links.hold.sum()) ** -0.5,
     }
 
 
-def run_advi(model: Model, start: Floats, seed: int, progress: Progress, draws: int = 1) -> Floats:
-    """ADVI's means and then its draws, each a ZYX image. A draw takes about 11 bytes a pixel on disk."""
-
-    def follow(line: str) -> None:
-        if match := re.match(r"\s*(\d+)\s+-?\d", line):
-            progress.step(int(match[1]) / _ITERATIONS, "Fitting the field with Stan")
-
-    # A tolerance on the ELBO's relative change would depend on its constants, so all iterations are run.
-    arguments = (
-        f"variational iter={_ITERATIONS} eta={_STEP_SIZE} elbo_samples=1 eval_elbo=10 tol_rel_obj=1e-12 "
-        f"output_samples={draws} adapt engaged=0 init=0"
+def annealing(links: Links) -> list[Links]:
+    """Priors that lead from a loose one, with few local optima, to `links`."""
+    first_s, first_cost = max(_FIRST_S, links.s), max(_FIRST_EDGE_COST, links.edge_cost)
+    stages = 1 + int(np.ceil(np.log(first_s / links.s) / np.log(_SHRINK)))
+    path = zip(
+        np.geomspace(first_s, links.s, stages), np.linspace(first_cost, links.edge_cost, stages), strict=True
     )
-    with TemporaryDirectory(prefix="ubn-spots-") as folder:
-        output = run_model(
-            "ubn_mrf", stan_data(model, start), arguments.split(), Path(folder), progress, follow, seed
-        )
-        with output.open() as lines:
-            rows = [line for line in lines if not line.startswith("#")][1:]
-    means = np.loadtxt(rows, np.float32, delimiter=",", ndmin=2)[:, -start.size :]
-    return np.asarray(means.reshape(-1, *start.shape))
+    return [Links(s, edge_cost, links.steps) for s, edge_cost in path]
 
 
 def fit_stan(model: Model, seed: int, progress: Progress) -> Field:
-    grid = Grid(model)
-    start = grid.unflatten(relax(model, grid, progress.silent()))
-    mean = run_advi(model, start, seed, progress)[0]
-    # ADVI does not write its SDs. At its optimum they follow from the means.
-    return Field(mean, maximise_elbo(model, grid, grid.flatten(mean), progress).variance)
+    """ADVI in stages, the first from the image and each later one from the means before it."""
+    stages, mean = annealing(model.links), model.values
+    seeds = np.random.default_rng(seed).integers(2**31, size=len(stages) + 1).tolist()
+    share = 1 / (len(stages) + 2)  # the last stage is run twice
+    for done, links in enumerate(stages):
+        data, part = (
+            stan_data(replace(model, links=links), mean),
+            progress.part(done * share, (done + 1) * share),
+        )
+        mean = _STAGE.means("ubn_mrf", data, seeds[done], part)
+    # Large steps carry the smoothing far but leave a jitter, which small steps on better gradients remove.
+    mean, variance = _SETTLING.moments(
+        "ubn_mrf", stan_data(model, mean), seeds[-1], progress.part(len(stages) * share, 1)
+    )
+    return Field(_as_image(mean, model), _as_image(variance, model))
+
+
+def fit_article(model: Model, u: float | None, seed: int, progress: Progress) -> Field:
+    """`ubn_article.stan` in one run. It anneals by itself, as its parameter s falls."""
+    if np.ptp(model.values) == 0:  # the model's bounds leave the field no other value
+        return Field(model.values.copy(), np.full_like(model.values, 1e-12))
+    data, linked = _image_data(model)
+    data |= {"step": np.array(model.links.steps)[linked], "u": u or ARTICLE_U}
+    mean, variance = _ARTICLE.moments("ubn_article", data, seed, progress)
+    s = float(mean[model.values.size])
+    learned = Links(s, edge_cost_of(data["u"], s), model.links.steps)
+    return Field(_as_image(mean, model), _as_image(variance, model), learned)
+
+
+def _as_image(parameters: Array, model: Model) -> Floats:
+    return parameters[: model.values.size].astype(np.float32).reshape(model.values.shape)

@@ -2,7 +2,8 @@
 
 Each candidate is fitted to a few tiles with a little extra noise, and scored against the same tiles
 with that noise subtracted instead. The two copies have independent noise, so the score is the fit's
-true squared error plus a constant, and needs no clean image.
+true squared error plus a constant, and needs no clean image. The builtin solver makes these trial fits
+for the Stan engine too, since ADVI would take longer over them than over the image.
 """
 
 from dataclasses import replace
@@ -18,7 +19,7 @@ from ..image.noise import noise_sd, restore
 from ..image.sample import cut_tiles
 from ..settings import Settings
 from .builtin import Grid, relax
-from .model import Links, build_model, edge_cost_of
+from .model import ARTICLE_S, ARTICLE_U, Links, build_model, edge_cost_of
 from .sweeps import link_flags
 
 # (smoothing, edge cost), from flat regions with faint edges to fine texture.
@@ -96,6 +97,8 @@ def _errors(
 
 def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:
     """The smoothing and edge cost for `frames`, which have one shape."""
+    if settings.engine == "article":  # it learns its own
+        return resolve(settings, 1 / ARTICLE_S, edge_cost_of(ARTICLE_U, ARTICLE_S))
     ladder = _VOLUME_LADDER if len(frames[0].values) > 3 and frames[0].steps[0] < 1.8 else _PLANE_LADDER
     if (wanted := settings.smoothing) is not None:
         return resolve(settings, *min(ladder, key=lambda rung: abs(np.log(rung[0] / wanted))))
