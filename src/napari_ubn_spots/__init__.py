@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .compute.progress import Cancelled as Cancelled
     from .compute.progress import Progress as Progress
     from .detect.array import detect_spots as detect_spots
+    from .detect.array import learn_settings as learn_settings
     from .files.images import read_image as read_image
     from .files.results import load_result as load_result
     from .files.results import save_result as save_result
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "track_spots": "analysis.tracks",
     "detect_spots": "detect.array",
     "fit_outliers": "outliers.fit",
+    "learn_settings": "detect.array",
     "load_result": "files.results",
     "read_image": "files.images",
     "save_result": "files.results",

@@ -15,6 +15,11 @@ class Progress:
 
     `report(fraction, message)` is called from the working threads. `cancel` may be called from any
     thread, and makes the work raise `Cancelled` at its next step.
+
+    Examples
+    --------
+    >>> Progress(print).part(0.5, 1).step(0.5, "Fitting")
+    0.75 Fitting
     """
 
     report: Callable[[float, str], None] | None = None

@@ -1,6 +1,8 @@
 """`detect_spots`: from an array to a result, in memory if there is room."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from ..result import SpotResult
 from ..result.assemble import Assembly
 from ..settings import Settings
 from .frame import calibrate, detect_frame, frame_reader
+from .held import calibrate_channel
 
+_FRAMES_TO_LEARN_FROM = 16
 _SMALLEST_SHARED = 128**2
 _compiled: set[str] = set()
 
@@ -47,10 +51,22 @@ def detect_spots(
         An image too large for `memory` bytes, or for what is free, is fitted in chunks on dask, and the
         result's images are dask arrays. So is any image if `output` names an OME-Zarr folder to keep the
         result in, or `chunks` gives their size in pixels: once, or for each spatial axis.
+
+    Returns
+    -------
+    SpotResult
+        The posterior, the spots' mask and their table.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(size=(40, 40))
+    >>> image[10:20, 10:20] += 8
+    >>> detect_spots(image).table[["y", "x", "size"]].round(1).to_numpy().tolist()
+    [[14.5, 14.5, 100.0]]
     """
     settings, progress = (settings or Settings()).replace(**changes), progress or Progress()
     layout = read_layout(np.shape(image), settings)
-    image = image if is_lazy(image) else np.asarray(image)
+    image = image if is_lazy(image) else load(image)
     if output is not None or chunks is not None or needs_chunks(image, layout, memory):
         from .chunks.fit import detect_in_chunks
 
@@ -74,6 +90,52 @@ def detect_spots(
     in_python = settings.engine == "builtin" and math.prod(layout.frame_shape) < _SMALLEST_SHARED
     parallel_map(fit, calibrations, 0 if in_python else math.inf)
     return assembly.result().replace(image=image, mask=mask)
+
+
+def learn_settings(
+    images: Sequence[Any], settings: Settings | None = None, progress: Progress | None = None
+) -> Settings:
+    """Learn once from a sample of several images, so that all of them can be treated alike.
+
+    Parameters
+    ----------
+    images
+        Arrays with the same axes and channels, of any size. Only patches of a lazy one are read.
+    settings
+        What to find. Its `axes` and `spacing` describe every image.
+
+    Returns
+    -------
+    Settings
+        `settings`, with the calibration of each channel `held`.
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).normal(100, 5, size=(3, 64, 64))
+    >>> round(learn_settings(list(images)).held[0].noise.sd)
+    5
+    """
+    settings, progress = settings or Settings(), progress or Progress()
+    if not len(images):
+        raise ValueError("there is no image to learn from")
+    layouts = [read_layout(np.shape(image), settings) for image in images]
+    if len({(layout.length("C"), layout.length("Z") > 1) for layout in layouts}) > 1:
+        raise ValueError("the images must have the same channels, and be all planes or all stacks")
+    frames = [
+        (index.c, layout.frame_shape, partial(frame_reader(image, layout), index))
+        for image, layout in zip(images, layouts, strict=True)
+        for index in layout.frames
+    ]
+    held, channels = {}, sorted({channel for channel, *_ in frames})
+    for done, channel in enumerate(channels):
+        own = [frame[1:] for frame in frames if frame[0] == channel]
+        own = [own[at] for at in np.unique(np.linspace(0, len(own) - 1, _FRAMES_TO_LEARN_FROM).astype(int))]
+        common = np.min([shape for shape, _ in own], axis=0)
+        sample = [read().middle(common) for _, read in own]
+        part = progress.part(done / len(channels), (done + 1) / len(channels))
+        learned = calibrate_channel(sample, channel, layouts[0], settings, part)
+        held[channel] = sorted(learned, key=lambda one: one.noise.sd)[len(learned) // 2]
+    return settings.replace(held=held)
 
 
 def compile_kernels(progress: Progress) -> None:

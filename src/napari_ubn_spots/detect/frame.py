@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..compute.arrays import Triple
 from ..compute.parallel import frame_fit
 from ..compute.progress import Progress
@@ -22,7 +20,7 @@ FrameReader = Callable[[FrameIndex], Pixels]
 
 def frame_reader(image: Any, layout: Layout, mask: Any = None) -> FrameReader:
     """A function that gives each frame of `image`. Frames of a lazy array are read only where sliced."""
-    array = image if is_lazy(image) else np.asarray(image)
+    array = image if is_lazy(image) else as_array(image)
     if array.dtype.kind not in "biuf":
         kind = {"c": "complex", "U": "text", "S": "text"}.get(array.dtype.kind, "not numbers")
         raise ValueError(f"the image must hold real numbers, but its values are {kind} ({array.dtype})")

@@ -28,7 +28,7 @@ def _overridden(held: Calibration, settings: Settings, width: Triple | None) -> 
     noise = settings.noise or held.noise
     smoothing, edge_cost = resolve(settings, held.smoothing, held.edge_cost)
     return held.replace(
-        noise=noise if isinstance(noise, NoiseModel) else NoiseModel(sd=noise, level=held.noise.level),
+        noise=noise if isinstance(noise, NoiseModel) else held.noise.replace(sd=noise, gain=0, correlation=1),
         smoothing=smoothing,
         edge_cost=edge_cost,
         spot_width=width or held.spot_width,

@@ -1,4 +1,6 @@
-"""Pixels that say nothing of the specimen: padding, hot or dead pixels, and faulty edge rows."""
+"""Pixels that say nothing of the specimen: padding, markers, hot or dead pixels, and faulty edge rows."""
+
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -9,6 +11,28 @@ from ..compute.kernels import kernel
 from ..compute.parallel import flat_indices, in_ranges
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
+_MARKER = 1e4  # times the range of the other values; no optics put so much light into so few values
+_MOST_MARKERS = 8  # different values
+
+
+def valid_range(values: Floats) -> tuple[float, float] | None:
+    """Beyond this, a value such as 1e12 or -9999 can only stand for missing data. NaN is ignored."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < 4 * _MOST_MARKERS:
+        return None
+    low, high = distinct[[_MOST_MARKERS, -1 - _MOST_MARKERS]].tolist()
+    return -10 * high if low >= 0 else low - _MARKER * (high - low), high + _MARKER * (high - low)
+
+
+def mark_drawn_border(raw: Array, values: Floats, present: Mask) -> None:
+    """Clear in `present` the outer rows and columns of one bright value, beside pixels that are noisy."""
+    for axis, step in product((1, 2), (1, -1)):
+        lines, scaled, flags = (array.swapaxes(axis, 0)[::step] for array in (raw, values, present))
+        if lines[0].size < 32 or not scaled[0, 0, 0] > 3:
+            continue
+        drawn = next((count for count, line in enumerate(lines) if (line != lines[0, 0, 0]).any()), 0)
+        if drawn and np.count_nonzero(lines[drawn, :, 1:] != lines[drawn, :, :-1]) > 0.3 * lines[0].size:
+            flags[:drawn] = False
 
 
 def zeros_look_like_padding(zeros: Mask) -> bool:

@@ -9,8 +9,9 @@ from ..compute.filters import relative_spacing
 from ..compute.parallel import pixelwise
 from ..compute.resampling import fill_gaps
 from ..settings import NoiseModel
-from .faults import find_padding, mend_faults
-from .noise import standardise
+from .faults import find_padding, mark_drawn_border, mend_faults
+from .noise import rescale, standardise
+from .patterns import measure_patterns
 
 ALIGNMENT = 16
 """A crop that starts at a multiple of this has its coarser grids where the whole frame has them."""
@@ -31,12 +32,20 @@ class Pixels:
         mask = None if self.mask is None else np.asarray(self.mask[box])
         return Pixels(np.asarray(self.raw[box]), self.spacing, mask)
 
+    def middle(self, shape: Array) -> "Pixels":
+        """The central part that has `shape`. A frame of that shape is not read."""
+        starts = (self.raw.shape - shape) // 2
+        return (
+            self if self.raw.shape == tuple(shape) else self.crop(tuple(map(slice, starts, starts + shape)))
+        )
+
 
 @dataclass(frozen=True)
 class Frame:
     """One frame on a scale where the noise SD is 1 at every level. Arrays are ZYX."""
 
     raw: Array
+    """In the image's units, without the sensor's patterns."""
     values: Floats
     """float32, and filled from nearby pixels where `weight` is 0."""
     weight: Floats
@@ -62,15 +71,29 @@ class Frame:
         return float(np.sqrt(self.noise.correlation))
 
 
+def _without_patterns(raw: Array, present: Mask, noise: NoiseModel) -> Array:
+    scaled = fill_gaps(rescale(raw, noise.level, noise.sd), present)
+    patterns = measure_patterns(scaled, present, noise)
+    patterns[raw == raw.max(where=present, initial=0)] = 0  # what the detector clipped stays clipped
+    return np.asarray(raw - patterns * noise.sd)
+
+
 def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
     """Standardise a frame and set aside the pixels that are not data."""
     raw = np.asarray(pixels.raw)
     values = standardise(raw, noise)
     present = pixelwise(lambda value: np.abs(value) < _GREATEST_VALUE, values)
+    if noise.valid_range:
+        low, high = map(np.float64, noise.valid_range)
+        present &= pixelwise(lambda value: (value >= low) & (value <= high), raw)
+    mark_drawn_border(raw, values, present)
     if pixels.mask is not None:
         present &= np.asarray(pixels.mask)
     if noise.zero_is_padding and not raw.all():
         present &= ~find_padding(raw == 0)
+    if noise.ripple or noise.striped_rows or noise.striped_columns:
+        raw = _without_patterns(raw, present, noise)
+        values = standardise(raw, noise)
     if not present.all():
         values = fill_gaps(values, present)
     usable = mend_faults(values, present)

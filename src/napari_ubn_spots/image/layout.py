@@ -99,7 +99,7 @@ class Layout:
         """`array` with `result_shape`. One that has the spatial axes alone is repeated over the others."""
         values = array if hasattr(array, "dask") else np.asarray(array)
         pairs = list(zip(self.result_axes, self.result_shape, strict=True))
-        for axes in ("TCZYX", "TZYX", "ZYX", "YX"):
+        for axes in ("TCZYX", "TZYX", "ZYX", "TYX", "YX"):
             shape = tuple(n if axis in axes else 1 for axis, n in pairs)
             if _long(shape) == _long(values.shape):
                 return np.broadcast_to(values.reshape(shape), self.result_shape)

@@ -22,10 +22,17 @@ def is_lazy(array: Any) -> bool:
     return getattr(array, "chunks", None) is not None and hasattr(array, "dtype")
 
 
+def _in_memory(array: Any) -> Array:
+    """A plain array. What a masked array hides becomes NaN."""
+    if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iuf" and array.mask.any():
+        return np.asarray(array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan))
+    return np.asarray(array)
+
+
 def as_array(array: Any) -> Any:
     """A dask array if `array` is lazy, or else a numpy array."""
     if not is_lazy(array):
-        return np.asarray(array)
+        return _in_memory(array)
     import dask.array as da
 
     return da.asarray(array, name=False)
@@ -39,7 +46,7 @@ def load(array: Any) -> Array:
     if hasattr(array, "compute"):
         on_cluster = "distributed" in sys.modules and sys.modules["distributed"].futures_of(array)
         array = array.compute(scheduler=None if on_cluster else "synchronous")
-    return np.asarray(array)
+    return _in_memory(array)
 
 
 def frames_of(array: Any, layout: Layout) -> Frames:

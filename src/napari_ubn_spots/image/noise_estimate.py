@@ -10,8 +10,9 @@ from ..compute.arrays import Floats
 from ..compute.kernels import kernel
 from ..compute.parallel import in_ranges
 from ..settings import NoiseModel, Settings
-from .faults import zeros_look_like_padding
+from .faults import valid_range, zeros_look_like_padding
 from .frame import Pixels
+from .patterns import find_patterns
 
 _BLOCK = 8
 _LEVEL, _SPREAD, _QUIET, _LAG1, _LAG2, _LAG4, _DEPTH = range(7)
@@ -146,12 +147,15 @@ def _smallest_step(planes: Floats) -> float:
     return float(np.min(steps, where=steps > 0, initial=np.inf))
 
 
-def _stack(patches: list[Pixels]) -> Floats:
+def _stack(patches: list[Pixels]) -> tuple[Floats, tuple[float, float] | None]:
+    """The patches' planes with NaN for missing data, and the range of the values that are data."""
     planes = np.concatenate([patch.raw for patch in patches], dtype=float)
     planes[~np.isfinite(planes)] = np.nan
     if patches[0].mask is not None:
         planes[~np.concatenate([np.asarray(patch.mask) for patch in patches])] = np.nan
-    return planes
+    if valid := None if patches[0].raw.dtype in (np.uint8, np.uint16) else valid_range(planes):
+        planes[(planes < valid[0]) | (planes > valid[1])] = np.nan
+    return planes, valid
 
 
 def _pooled(blocks: Floats, group: int) -> Floats:
@@ -187,6 +191,7 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
         sd=span * max(np.sqrt(variance), step / np.sqrt(12) if step <= 1 else 0, 1e-6),
         level=low + span * level,
         gain=span * gain,
+        grey_step=span * step if step <= 1 else 0,
         correlation=_shared_pixels(flat) ** 2 * _shared_pixels(deep),
     )
 
@@ -195,7 +200,7 @@ def estimate_noise(patches: list[Pixels], settings: Settings) -> NoiseModel:
     """The noise model of the frame that `patches` sample, unless `settings.noise` gives it."""
     if isinstance(settings.noise, NoiseModel):
         return settings.noise
-    planes, depth = _stack(patches), len(patches[0].raw)
+    (planes, valid), depth = _stack(patches), len(patches[0].raw)
     zeros = planes == 0
     noise = _fit(np.where(zeros, np.nan, planes) if zeros.any() else planes, depth)
     # A background that is clipped or subtracted comes down to zero; one beside padding stays clear of it.
@@ -203,13 +208,13 @@ def estimate_noise(patches: list[Pixels], settings: Settings) -> NoiseModel:
     if zeros.any() and not padded:
         noise = _fit(planes, depth)
     if settings.noise is not None:
-        noise = NoiseModel(sd=settings.noise, level=noise.level)
-    return noise.replace(zero_is_padding=padded)
+        noise = noise.replace(sd=settings.noise, gain=0, correlation=1)
+    return find_patterns(planes, noise.replace(zero_is_padding=padded, valid_range=valid))
 
 
 def find_saturation(patches: list[Pixels]) -> float | None:
     """Where the detector clips: the greatest value if pixels pile up there, or else the type's limit."""
-    planes = _stack(patches)
+    planes = _stack(patches)[0]
     top = np.fmax.reduce(planes, None)
     at_top = planes == top
     side_by_side = np.count_nonzero(at_top[..., 1:] & at_top[..., :-1])

@@ -57,7 +57,7 @@ def measure_other(
 
     No pixel of `candidates` counts as background, nor any where `mask` is false.
     """
-    other = layout.fit_to_result(image, name)
+    other = layout.fit_to_result(as_array(image), name)
     if other.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but its type is {other.dtype}")
     used = None if mask is None else layout.fit_to_result(as_array(mask) != 0, "mask")

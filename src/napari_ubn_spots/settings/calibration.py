@@ -32,6 +32,15 @@ class NoiseModel(Record):
     """How many neighbouring pixels share one independent noise value."""
     zero_is_padding: bool = False
     """Whether zeros joined to the image's border are missing data."""
+    valid_range: tuple[float, float] | None = None
+    """Values beyond it are markers for missing data."""
+    grey_step: float = Field(default=0.0, ge=0)
+    """The least difference between two values: one grey level, or nearly 0 in an image of fractions."""
+    striped_rows: bool = False
+    striped_columns: bool = False
+    """Whether each column has an offset of its own, which is removed before the fit."""
+    ripple: tuple[float, float] | None = None
+    """The frequency along y and x, in radians a pixel, of a wave that is removed before the fit."""
 
 
 class CountError(Record):

@@ -1,0 +1,106 @@
+"""Patterns that a sensor or a scanner lays over the image: offsets of rows or columns, and ripple.
+
+The calibration decides whether a frame has them. Their strength is measured on the pixels that are fitted.
+"""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from ..compute.arrays import Floats, Mask
+from ..compute.filters import blur
+from ..settings import NoiseModel
+
+_LEAST_SIDE, _MOST_SIDE, _MOST_PLANES = 48, 192, 9
+_STRIPED = 2.0  # what the two halves of the lines share, over how they differ; 1 without stripes
+_WIDEST_STRIPE = 16.0  # pixels; a slower change from line to line may be the specimen's
+_PERIODS = 2.5, 24.0  # pixels
+_RIPPLE_PEAK = 60.0  # times the power at the frequencies round it; noise reaches about 20
+_RIPPLE_ALONE = 6.0  # times any other peak. A regular specimen has many
+_STRONGEST_RIPPLE = 3.0  # noise SDs
+_RIPPLE_REACH = 24.0  # pixels over which its phase is taken as steady
+
+
+def _has_stripes(planes: Floats) -> bool:
+    """Whether the columns of planes in noise SDs have offsets that change from each to the next."""
+    bends = np.diff(planes, 4, axis=2).clip(-25, 25)  # three SDs; a specimen is smooth at this scale
+    energy = np.abs(bends).mean(2, keepdims=True)
+    bends *= energy <= np.median(energy, axis=1, keepdims=True)  # the rows with the least of the specimen
+    first, second = (2 * half.mean(1) for half in np.array_split(bends, 2, axis=1))
+    shared, differing = np.median(np.abs([first + second, first - second]).reshape(2, -1), axis=1)
+    return bool(shared > _STRIPED * differing and shared > 1)
+
+
+def _ripple(planes: Floats) -> tuple[float, float] | None:
+    """The frequency along y and x, in radians a pixel, of one sharp peak in the spectrum."""
+    height, width = planes.shape[1:]
+    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
+    smooth = blur(planes, (0.0, 3.0, 3.0))
+    slope = np.hypot(*np.gradient(smooth, axis=(1, 2)))
+    window = window * (slope < 3 * np.median(slope))  # the specimen's edges would drown it
+    spectrum = fft.fft2((planes - smooth) * window)
+    power = fft.fftshift(np.log((spectrum.real**2 + spectrum.imag**2).mean(0) + np.float32(1e-3)))
+    down, across = (fft.fftshift(fft.fftfreq(length)).astype(np.float32) for length in (height, width))
+    squared = down[:, None] ** 2 + across**2
+    excess = power - blur(power[None], (0.0, 5.0, 5.0))[0]
+    excess[(squared < _PERIODS[1] ** -2) | (squared > _PERIODS[0] ** -2)] = 0
+    y, x = np.unravel_index(excess.argmax(), excess.shape)
+    passed = (1 - np.exp(-18 * np.pi**2 * squared[y, x])) * window.sum() / len(window) + 1e-9
+    height_of_peak, amplitude = excess[y, x], 2 * np.exp(power[y, x] / 2) / passed
+    if height_of_peak < np.log(_RIPPLE_PEAK) or not 0.15 < amplitude < _STRONGEST_RIPPLE:
+        return None
+    for row, column in [(y, x), (height // 2 * 2 - y, width // 2 * 2 - x)]:
+        excess[row - 3 : row + 4, column - 3 : column + 4] = 0
+    if height_of_peak - excess.max() < np.log(_RIPPLE_ALONE):
+        return None
+
+    def refined(frequencies: Floats, at: np.intp, line: Floats) -> float:
+        before, top, after = line[at - 1 : at + 2]
+        return float(
+            2 * np.pi * (frequencies[at] + (before - after) / (2 * (before - 2 * top + after) * len(line)))
+        )
+
+    return refined(down, y, power[:, x]), refined(across, x, power[y])
+
+
+def find_patterns(planes: Floats, noise: NoiseModel) -> NoiseModel:
+    """`noise` with the patterns that a stack of sample planes shows. Missing pixels are NaN."""
+    if min(planes.shape[1:]) < _LEAST_SIDE:
+        return noise
+    top, left = (max(length - _MOST_SIDE, 0) // 2 for length in planes.shape[1:])
+    planes = planes[:: -(-len(planes) // _MOST_PLANES), top : top + _MOST_SIDE, left : left + _MOST_SIDE]
+    scaled = np.nan_to_num((planes - noise.level) / noise.sd).astype(np.float32)
+    return noise.replace(
+        striped_rows=_has_stripes(scaled.swapaxes(1, 2)),
+        striped_columns=_has_stripes(scaled),
+        ripple=_ripple(scaled),
+    )
+
+
+def _column_offsets(plane: Floats, present: Mask) -> Floats:
+    """From the steps between columns, where the specimen is level."""
+    steps = np.diff(plane, axis=1)
+    usual = np.median(steps, axis=0)
+    slope = np.abs(blur((steps - usual)[None], (0.0, 2.0, 2.0))[0])
+    level = ~ndimage.maximum_filter((slope > 5 * np.median(slope)) | ~present[:, 1:] | ~present[:, :-1], 5)
+    offsets = np.r_[0, np.cumsum(((steps * level).sum(0) + usual) / (level.sum(0) + 1))]
+    line = np.polyval(np.polyfit(np.arange(len(offsets)), offsets, 1), np.arange(len(offsets)))
+    return np.asarray(offsets - line - ndimage.gaussian_filter1d(offsets - line, _WIDEST_STRIPE), np.float32)
+
+
+def _wave(values: Floats, frequency: tuple[float, float]) -> Floats:
+    _, y, x = np.indices(values.shape, np.float32, sparse=True)
+    phase, sigma = frequency[0] * y + frequency[1] * x, float(3 / np.hypot(*frequency))
+    fast = (values - blur(values, (0.0, sigma, sigma))).clip(-2 * _STRONGEST_RIPPLE, 2 * _STRONGEST_RIPPLE)
+    reach = 0.0, _RIPPLE_REACH, _RIPPLE_REACH
+    return np.asarray(sum(2 * blur(fast * wave, reach) * wave for wave in (np.cos(phase), np.sin(phase))))
+
+
+def measure_patterns(values: Floats, present: Mask, noise: NoiseModel) -> Floats:
+    """The patterns that `noise` names, in ZYX `values` that are in noise SDs and have no gaps."""
+    patterns = _wave(values, noise.ripple) if noise.ripple else np.zeros_like(values)
+    for plane, there, pattern in zip(values, present, patterns, strict=True):
+        if noise.striped_columns and min(plane.shape) >= _LEAST_SIDE:
+            pattern += _column_offsets(plane - pattern, there)
+        if noise.striped_rows and min(plane.shape) >= _LEAST_SIDE:
+            pattern += _column_offsets((plane - pattern).T, there.T)[:, None]
+    return patterns
