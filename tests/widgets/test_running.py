@@ -110,6 +110,42 @@ print(found[0])
     assert not psutil.pid_exists(int(ended.stdout)) and not list(tmp_path.iterdir())
 
 
+def test_an_image_may_come_as_the_dock_opens_and_a_rolled_stack_may_be_cleared():
+    """In a new process: the first fault needs pint's units unloaded, and the second was a segfault."""
+    script = """
+import time, napari, numpy as np
+from qtpy.QtWidgets import QApplication
+viewer = napari.Viewer()
+dock = viewer.window.add_plugin_dock_widget("napari-ubn-spots", "Detect spots")[1].dock
+z, y, x = np.mgrid[-3:4, -30:30, -30:30]
+rng = np.random.default_rng(0)
+
+def settle():
+    for _ in range(5):
+        while QApplication.processEvents() or dock.run_bar.busy:
+            time.sleep(0.01)
+        time.sleep(0.03)
+
+viewer.add_image(rng.normal(size=z.shape) + 30 * np.exp(-(z**2 + y**2 + x**2) / 4))
+dock.form["kind"].value = "puncta"
+dock.run_bar.run_button.click()
+settle()
+viewer.dims.roll()
+settle()
+dock.browser.visit(1)
+settle()
+viewer.dims.order = 0, 1, 2
+viewer.layers.clear()
+settle()
+viewer.add_image(rng.normal(size=(256, 256)))
+settle()
+viewer.add_labels(rng.integers(3, size=(256, 256)))
+settle()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=600)
+    assert ended.returncode == 0 and "Traceback" not in ended.stderr, ended.stderr
+
+
 def test_the_layer_may_be_renamed_or_deleted_during_a_run(viewer, dock, discs, finish):
     layer = viewer.add_image(discs, name="first")
     dock.run_bar.run_button.click()

@@ -13,14 +13,19 @@ from .layers import LINK, ROLE, Link, input_layer, result_layers, take_edits
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     paths = path if isinstance(path, list) else [path]
-    return read_results if all(is_result(one) for one in paths) else None
+    return read_results if all(is_result(_store(one)) for one in paths) else None
+
+
+def _store(path: str | Path) -> Path:
+    """A reader that took folders would be offered every folder, so ours is opened by its `zarr.json`."""
+    return Path(path).parent if Path(path).name == "zarr.json" else Path(path)
 
 
 def read_results(path: str | Path | list[str]) -> list[LayerData]:
     layers = []
     for one in path if isinstance(path, list) else [path]:
-        link = Link(Review(load_result(one)))
-        link.amend(name=link.result.name or Path(one).stem)
+        link = Link(Review(load_result(_store(one))))
+        link.amend(name=link.result.name or _store(one).stem.removesuffix(".ome"))
         if link.result.image is not None:
             layers.append(input_layer(link))
         layers += result_layers(link).values()

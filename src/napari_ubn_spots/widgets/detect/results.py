@@ -59,6 +59,7 @@ class ViewerResults(QObject):
         self._tidying.timeout.connect(self._forget_removed)
         window.installEventFilter(self)
         viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removing.connect(self._on_removing)
         viewer.layers.events.removed.connect(self._on_removed)
         for layer in list(viewer.layers):
             self._adopt(layer)
@@ -203,6 +204,14 @@ class ViewerResults(QObject):
         self._adopt(event.value)
         if role_of(event.value) == SPOTS:
             self._held[event.value.metadata[LINK]].outline()
+
+    def _on_removing(self, _event: object) -> None:
+        """napari flushes pending OpenGL commands on a removal, into whichever context is current.
+
+        Without any plugin, that crashes it: show two stacks and points with the axes rolled, roll back,
+        clear the layers before the next draw, and add an image and labels.
+        """
+        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
         if (shown := self.showing(event.value)) is not None:
