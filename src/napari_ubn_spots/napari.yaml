@@ -21,6 +21,12 @@ contributions:
     - id: napari-ubn-spots.sample.puncta
       title: Puncta in cells sample
       python_name: napari_ubn_spots.samples:puncta
+    - id: napari-ubn-spots.sample.foci
+      title: Foci in nuclei sample
+      python_name: napari_ubn_spots.samples:foci
+    - id: napari-ubn-spots.sample.two_colours
+      title: Two colours sample
+      python_name: napari_ubn_spots.samples:two_colours
     - id: napari-ubn-spots.sample.volume
       title: 3D sample
       python_name: napari_ubn_spots.samples:volume
@@ -40,8 +46,8 @@ contributions:
       display_name: Outlier regression
   readers:
     - command: napari-ubn-spots.read
-      filename_patterns: ["*.ubnspots", "*.ome.zarr"]
-      accepts_directories: true
+      filename_patterns: ["*.ubnspots", "zarr.json"]
+      accepts_directories: false
   writers:
     - command: napari-ubn-spots.write
       display_name: spots with their review
@@ -59,6 +65,12 @@ contributions:
     - key: puncta
       display_name: Puncta in cells
       command: napari-ubn-spots.sample.puncta
+    - key: foci
+      display_name: Foci in nuclei
+      command: napari-ubn-spots.sample.foci
+    - key: two_colours
+      display_name: Two colours of RNA
+      command: napari-ubn-spots.sample.two_colours
     - key: volume
       display_name: Blobs in 3D
       command: napari-ubn-spots.sample.volume

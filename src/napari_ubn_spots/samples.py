@@ -1,8 +1,11 @@
 """Generated images for File > Open Sample."""
 
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from scipy import ndimage
 from skimage import draw
 
@@ -77,6 +80,79 @@ def puncta() -> list[LayerData]:
             "image",
         ),
     ]
+
+
+def foci() -> list[LayerData]:
+    """Nuclei and their DNA damage foci, as two channels."""
+    return _channels(foci_image(), {"nuclei": "blue", "foci": "green"}, 0.2)
+
+
+def two_colours() -> list[LayerData]:
+    """Two kinds of RNA in cells. Four in ten of the first have a partner."""
+    image, cells = two_colours_image()
+    outlines = {"name": "cells", "opacity": 0.15, **_calibrated(0.1, 0.1)}
+    return [*_channels(image, {"RNA 1": "green", "RNA 2": "magenta"}, 0.1), (cells, outlines, "labels")]
+
+
+def foci_image(mean: float = 6.0, seed: int = 4) -> Array:
+    """A CYX image of twelve nuclei, and of their foci, which number `mean` on average."""
+    rng, shape = np.random.default_rng(seed), (270, 340)
+    inside, points = np.zeros(shape), [np.empty((0, 2))]
+    for centre in _scatter(rng, shape, count=12, apart=64, border=16):
+        inside[_ellipse(rng, centre, rng.uniform([26, 22], [30, 25]), shape)] = rng.uniform(0.8, 1.2)
+        count = rng.poisson(mean * rng.gamma(6, 1 / 6))
+        points.append(centre - 15 + _scatter(rng, (30, 30), count, apart=5.5, border=0))
+    body = ndimage.gaussian_filter(inside, 1.3)
+    stain = 10 + 70 * body * (1 + 0.06 * _texture(rng, shape, 3))
+    return _expose(rng, np.array([stain, 10 + 20 * body + _light(rng, shape, np.concatenate(points))]))
+
+
+def two_colours_image(bound: float = 0.4, seed: int = 5) -> tuple[Array, Array]:
+    """A CYX image of puncta, and their cells. The share `bound` of the first channel's have a partner.
+
+    The second channel is shifted by 1 pixel in y and -0.5 in x.
+    """
+    rng, shape = np.random.default_rng(seed), (300, 360)
+    cells = np.zeros(shape, np.int32)
+    for label, centre in enumerate(_scatter(rng, shape, count=4, apart=135, border=68), 1):
+        cells[_ellipse(rng, centre, rng.uniform([58, 48], [66, 56]), shape)] = label
+    room = np.argwhere(ndimage.binary_erosion(cells > 0, iterations=3))
+    first, second = rng.choice(room, (2, 160)) + rng.uniform(-0.5, 0.5, (2, 160, 2))
+    paired = round(bound * len(first))
+    second[:paired] = first[:paired] + rng.normal(0, 0.3, (paired, 2))
+    glow = 15 + ndimage.gaussian_filter(12.0 * (cells > 0), 3)
+    lights = [_light(rng, shape, points) for points in (first, second + np.array([1, -0.5]))]
+    return _expose(rng, glow + np.array(lights)), cells
+
+
+def write_experiment(folder: str | Path) -> Path:
+    """Write images of foci in nuclei as `folder/condition/replicate/image.tif`, and return `folder`.
+
+    There are three days with two images of each condition, and the treated have twice the control's foci.
+    """
+    grid: dict[str, Any] = {"resolution": (5, 5), "metadata": {"axes": "CYX", "unit": "um"}}
+    conditions, days = {"control": 4, "treated": 8}, {"day1": 1.0, "day2": 0.8, "day3": 1.2}
+    for seed, (condition, day, field) in enumerate(product(conditions, days, (1, 2))):
+        path = Path(folder, condition, day, f"field{field}.tif")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(path, foci_image(conditions[condition] * days[day], seed), imagej=True, **grid)
+    return Path(folder)
+
+
+def _channels(image: Array, colours: dict[str, str], micrometres: float) -> list[LayerData]:
+    shown = {"blending": "additive", **_calibrated(micrometres, micrometres)}
+    return [
+        (channel, {"name": name, "colormap": colour, **shown}, "image")
+        for channel, (name, colour) in zip(image, colours.items(), strict=True)
+    ]
+
+
+def _light(rng: np.random.Generator, shape: tuple[int, int], points: Array) -> Array:
+    """The photons of Gaussian points of light, 1.3 pixels wide."""
+    y, x = (
+        np.exp(-((np.arange(n) - at[:, None]) ** 2) / 3.38) for n, at in zip(shape, points.T, strict=True)
+    )
+    return np.asarray((y.T * rng.uniform(70, 140, len(points))) @ x)
 
 
 def _ellipse(rng: np.random.Generator, centre: Array, radii: Array, shape: tuple[int, int]) -> Any:
