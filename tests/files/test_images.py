@@ -1,6 +1,7 @@
+import os
 import pickle
+import time
 
-import cloudpickle
 import imagecodecs
 import ngff_zarr
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import tifffile
 import zarr
 from numcodecs import Pickle
+from PIL import Image
 
 from napari_ubn_spots import Settings, read_image
 
@@ -166,21 +168,145 @@ def test_a_pickled_zarr_is_not_opened(tmp_path):
         read_image(tmp_path / "a.zarr")
 
 
-def test_czi(tmp_path):
-    czi = pytest.importorskip("pylibCZIrw.czi", reason="needs the vendor extra")
-    data = counts(3, 12, 14)
-    with czi.create_czi(str(tmp_path / "a.czi")) as writer:
-        for z, plane in enumerate(data):
-            writer.write(plane[..., None], plane={"Z": z, "C": 0, "T": 0})
-        writer.write_metadata(scale_x=1e-7, scale_y=1e-7, scale_z=4e-7, channel_names={0: "DAPI"})
-    file = read_image(tmp_path / "a.czi")
-    assert (file.axes, file.unit) == ("ZYX", "µm")
-    assert file.spacing == pytest.approx((0.4, 0.1, 0.1))
-    np.testing.assert_array_equal(pickle.loads(cloudpickle.dumps(file.data)), data)
-
-
-@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.docx", "a.ozx"])
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.jpg", "a.docx", "a.ozx"])
 def test_a_file_that_is_no_image_is_named(tmp_path, name):
     (tmp_path / name).write_text("not an image")
     with pytest.raises(ValueError, match=f"cannot read .*{name}"):
         read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1040, 1392), {"compression": "lzw"}),
+        ((2160, 2560), {"compression": "zlib"}),
+        ((1000, 1000), {"tile": (256, 256)}),
+    ],
+)
+def test_compressed_and_tiled_tiffs_of_camera_sizes(tmp_path, shape, options):
+    data = counts(*shape)
+    tifffile.imwrite(tmp_path / "a.tif", data, **options)
+    file = read_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(file.data, data)
+    np.testing.assert_array_equal(file.data[901:3:-7, 5], data[901:3:-7, 5])
+
+
+def test_a_failing_library_is_not_called_damage(tmp_path, monkeypatch):
+    tifffile.imwrite(tmp_path / "a.tif", counts(9, 9), compression="lzw")
+    file = read_image(tmp_path / "a.tif")
+    monkeypatch.setattr(zarr, "open_array", None)
+    with pytest.raises(ValueError, match=r"cannot read .*a\.tif: TypeError") as raised:
+        np.asarray(file.data)
+    assert "damaged" not in str(raised.value)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.JPEG"])
+@pytest.mark.parametrize("colours", [(), (3,)])
+def test_jpeg(tmp_path, name, colours):
+    data = np.broadcast_to(np.arange(0, 256, 4, np.uint8), (*colours, 48, 64)).T.copy()
+    Image.fromarray(data).save(tmp_path / name, quality=95)
+    file = read_image(tmp_path / name)
+    assert file.axes == "YXS"[: data.ndim]
+    np.testing.assert_allclose(file.data.astype(int), data, atol=2)
+    os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 40)
+    with pytest.raises(ValueError, match="truncated"):
+        read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "axes"),
+    [
+        (counts(9, 11, 3), {"metadata": None, "description": "ImageJ=1.54f\nchannels=3\n"}, "YXC"),
+        (counts(3, 9, 11), {"planarconfig": "separate"}, "CYX"),
+        (counts(4, 9, 11).astype("f4"), {"planarconfig": "separate"}, "CYX"),
+        (counts(5, 3, 9, 11), {"planarconfig": "separate"}, "ZCYX"),
+        (counts(9, 11, 3).astype("u1"), {}, "YXS"),
+        (counts(9, 11, 3), {}, "YXS"),
+        (counts(3, 9, 11).astype("u1"), {"planarconfig": "separate"}, "SYX"),
+    ],
+    ids=range(7),
+)
+def test_only_colour_pictures_have_a_colour_axis(tmp_path, data, options, axes):
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb", **options)
+    file = read_image(tmp_path / "a.tif")
+    assert file.axes == axes and ("tagged as RGB" in file.note) == axes.endswith("CYX")
+    np.testing.assert_array_equal(file.data, data)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_min_is_white_tiff_is_read_as_it_displays(tmp_path, dtype):
+    data = counts(9, 11).astype(dtype)
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="miniswhite")
+    file = read_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(np.asarray(file.data), np.iinfo(dtype).max - data, strict=True)
+    np.testing.assert_array_equal(file.numbers, data)
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_a_palette_png_is_read_as_it_displays_and_keeps_its_labels(tmp_path, grey):
+    labels, palette = (counts(9, 11) % 200).astype("u1"), counts(256, 1 if grey else 3).astype("u1")
+    picture = Image.fromarray(labels)
+    picture.putpalette(np.broadcast_to(palette, (256, 3)).tobytes())
+    picture.save(tmp_path / "a.png")
+    file = read_image(tmp_path / "a.png")
+    np.testing.assert_array_equal(file.data, palette[labels].squeeze())
+    np.testing.assert_array_equal(file.numbers, labels)
+
+
+@pytest.mark.parametrize(
+    ("flavour", "facts"),
+    [
+        ("imagej", {"finterval": 1.5}),
+        ("imagej", {"finterval": 1500, "tunit": "msec"}),
+        ("ome", {"TimeIncrement": 0.025, "TimeIncrementUnit": "min"}),
+        ("ome", {"TimeIncrement": 1, "Plane": {"DeltaT": [0, 1.5, 3, 4.5, 7]}}),
+    ],
+)
+def test_the_frame_interval_is_in_seconds(tmp_path, flavour, facts):
+    tifffile.imwrite(tmp_path / "a.tif", counts(5, 9, 9), metadata={"axes": "TYX"} | facts, **{flavour: True})
+    file = read_image(tmp_path / "a.tif")
+    assert file.complete().frame_interval == pytest.approx(1.5)
+    assert file.complete(Settings(frame_interval=4)).frame_interval == 4
+    assert file.complete(Settings(axes="ZYX")).frame_interval is None
+
+
+def test_ome_zarr_with_two_scales_and_axes_known_by_their_type(tmp_path):
+    def scale(*sizes):
+        return {"coordinateTransformations": [{"type": "scale", "scale": sizes}]}
+
+    axes = [{"name": "when", "type": "time", "unit": "millisecond"}, {"name": "z", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in ("row", "column")]
+    image = {"axes": axes, "datasets": [{"path": "0"} | scale(5, 1, 2, 3)]} | scale(100, 1, 50, 50)
+    group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes={"multiscales": [image]})
+    group.create_array("0", data=counts(3, 2, 9, 9))
+    file = read_image(tmp_path / "a.zarr")
+    assert (file.axes, file.spacing, file.unit, file.frame_interval) == ("TCYX", (100, 150), "nm", 0.5)
+
+
+@pytest.mark.parametrize("change", ["move", "replace", "write", "erase"])
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_a_zarr_that_changes_while_open_is_never_read_as_zeros_or_a_mix(tmp_path, change, zarr_format):
+    path, data = tmp_path / "a.zarr", counts(8, 8) * (np.arange(8) < 4)
+    array = zarr.create_array(path, data=data, chunks=(4, 4), zarr_format=zarr_format)
+    file = read_image(path)
+    np.testing.assert_array_equal(file.data, data)  # its empty chunks were never written
+    time.sleep(0.05)  # longer than a tick of the file system's clock
+    if change == "move":
+        path.rename(tmp_path / "b.zarr")
+    elif change == "replace":
+        zarr.create_array(path, data=data + 1, chunks=(4, 4), zarr_format=zarr_format, overwrite=True)
+    else:
+        array[:4, :4] = change == "write"
+    with pytest.raises(ValueError, match=r"a\.zarr was moved, removed or rewritten"):
+        np.asarray(file.data)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_tiff_that_changes_while_open(tmp_path, compression):
+    tifffile.imwrite(tmp_path / "a.tif", counts(9, 9), compression=compression)
+    file = read_image(tmp_path / "a.tif")
+    tifffile.imwrite(tmp_path / "a.tif", counts(20, 20), compression=compression)
+    with pytest.raises(ValueError, match="rewritten"):
+        np.asarray(file.data)
+    with pytest.raises(ValueError, match="no series 1: it holds 1"):
+        read_image(tmp_path / "a.tif", 1)

@@ -204,3 +204,29 @@ def test_a_bad_settings_file_names_the_cause(tmp_path, text, cause):
     (tmp_path / "s.json").write_text(text)
     with pytest.raises(ValueError, match=rf"s\.json.*{cause}"):
         load_settings(tmp_path / "s.json")
+
+
+@pytest.mark.parametrize("change", ["move", "rewrite", "thin out"])
+def test_a_folder_that_changes_while_open_is_never_saved_as_zeros_or_a_mix(result, tmp_path, change):
+    folder, good = tmp_path / "a.ome.zarr", tmp_path / "good.ubnspots"
+    save_result(result, folder)
+    save_result(result, good)
+    lazy = load_result(folder)
+    if change == "move":
+        folder.rename(tmp_path / "b.ome.zarr")
+    elif change == "rewrite":
+        save_result(result.replace(median=result.median + 1), folder)
+    else:
+        (folder / "upper/0/c/0/0/0/0").unlink()
+    with pytest.raises(ValueError, match=r"a\.ome\.zarr.*(moved, removed or rewritten|are missing)"):
+        save_result(lazy, good)
+    assert_same(load_result(good), result)
+
+
+def test_a_folder_saved_over_itself_stays_open(result, tmp_path):
+    lazy = detect_spots(result.image, result.settings, chunks=16, output=tmp_path / "a.ome.zarr")
+    labels = np.asarray(lazy.labels)
+    for size in (2, 3):
+        save_result(lazy.select(min_size=size), tmp_path / "a.ome.zarr")
+        np.testing.assert_array_equal(lazy.labels, labels)
+    assert labels.any() and load_result(tmp_path / "a.ome.zarr").settings.min_size == 3

@@ -1,3 +1,7 @@
+import codecs
+import csv
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,8 +85,13 @@ def test_settings_and_several_predictors_are_passed_on(run, capsys):
         (TABLE.to_csv(sep=";", decimal=","), ["--decimal", ","]),
         ("Run 7, day 2\n" + CLEAN, ["--skip-rows", "1"]),
         (TABLE.assign(unit="µm").to_csv().encode("cp1252"), ["--encoding", "cp1252"]),
+        (CLEAN.replace("x,y\n", "X,Y\nSpot x,Spot y\nX,Y\n(micron),\n"), []),  # as TrackMate's
+        (CLEAN.replace("x,y\n", "x,y\nµm,a.u.\n"), []),
+        ("sep=;\n" + CLEAN.replace(",", ";"), []),
+        ("\n,\n" + CLEAN, []),
+        (CLEAN.replace("\n", ",\n"), []),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_tables_as_people_save_them_give_the_clean_result(run, expected, content, options):
     assert run(content, *options) == 0
@@ -111,14 +120,15 @@ def test_naparis_points_file_is_read_and_its_columns_are_kept(run, expected, tmp
         (TABLE[["x", "y", "x"]].to_csv(), [], "2 columns are named 'x'"),
         (IMAGEJ.assign(Label=["a"] * 96 + ["Mean", "SD", "Min", "Max"]).to_csv(), [], "ends in a summary"),
         ("", [], "empty"),
-        ("\n" + CLEAN, [], "blank line"),
+        (TABLE.assign(y="").to_csv(), [], "column 'y' is empty"),
+        ("x;y\n" + "1.234;0,5\n" * 9, ["--decimal", ","], "one decimal mark"),
         ("x,y\n", [], "Too few points"),
         (CLEAN, ["--x", "area"], "no column 'area'"),
         (CLEAN, ["--x", "x"], "given once"),
         (CLEAN, ["-o", "in.csv"], "overwritten"),
         (CLEAN, ["-o", "nowhere/out.csv"], "no folder"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_other_tables_get_a_message_that_names_the_cause(run, capsys, tmp_path, content, options, cause):
     assert run(content, *options) == 1
@@ -144,7 +154,15 @@ def test_an_earlier_output_is_not_overwritten_unasked(run):
 def test_written_text_comes_back_and_is_never_a_formula(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("table") / "table.csv"
     write_table(pd.DataFrame({"n": -1, "=name": texts}), path)
-    cells = read_table(path, dtype=str, keep_default_na=False)["'=name"]
+    cells = read_table(path)["'=name"]
     assert [cell.removeprefix("'") for cell in cells] == texts
     for cell in cells[cells.str[0].isin(list("=+-@"))]:
         assert np.isfinite(float(cell.replace(",", ".")))
+
+
+@pytest.mark.parametrize("text", ["µm", "two\nlines", "a\r=1+1"])
+def test_excel_gets_one_row_and_the_right_letters(tmp_path, text):
+    write_table(pd.DataFrame({"n": [1], "unit": [text]}), tmp_path / "a.csv")
+    content = (tmp_path / "a.csv").read_bytes()
+    excel = content.decode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "cp1252")
+    assert list(csv.reader(io.StringIO(excel, newline=""))) == [["n", "unit"], ["1", text]]

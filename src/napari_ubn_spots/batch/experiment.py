@@ -10,7 +10,7 @@ from ..compute.parallel import cores
 from ..compute.progress import Progress
 from ..compute.tasks import active_client, run_tasks
 from ..files.tables import write_table
-from ..image.memory import memory_need, task_memory
+from ..image.memory import affordable_processes, memory_need, task_memory
 from .image_tasks import Batch, Item, Report
 from .inputs import find_inputs
 from .page import save_page
@@ -80,6 +80,7 @@ def _process(
     done = sum(weights)
     process = partial(batch.process, whole=True)
     brief = batch.settings.engine == "builtin" and max(weights, default=0) < _BRIEF_PIXELS
+    need = max((memory_need(item.layout, threads=1) for item in small if item.layout), default=0)
     reports = run_tasks(
         process,
         small,
@@ -87,7 +88,7 @@ def _process(
         "Images",
         weights=weights,
         on_outcome=remark,
-        brief=brief,
+        processes=affordable_processes(need, batch.memory) if brief else 0,
     )
     for item in items:
         if not is_small(item):

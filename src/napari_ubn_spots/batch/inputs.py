@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
 
 from ..files.images import FILE_SUFFIXES, is_zarr, read_image
@@ -131,15 +130,9 @@ def read_cells(masks: tuple[Path, ...], series: int) -> Any:
             f"it needs one cell mask of the same name, but has {', '.join(map(str, masks)) or 'none'}"
         )
     mask = read_image(masks[0], series)
-    if "S" not in (mask.axes or ""):
-        return mask.data
-    if masks[0].suffix.lower() == ".png":
-        from PIL import Image
-
-        with Image.open(masks[0]) as picture:
-            if picture.mode == "P":  # labels shown through a colour table
-                return np.asarray(picture)
-    raise ValueError(f"the cell mask {masks[0]} is a colour picture, not a label image")
+    if "S" in (mask.axes or "") and mask.numbers.shape == mask.data.shape:
+        raise ValueError(f"the cell mask {masks[0]} is a colour picture, not a label image")
+    return mask.numbers
 
 
 def fingerprint(path: Path) -> str:

@@ -68,10 +68,10 @@ def _cluster(address: str | None) -> AbstractContextManager[Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = _settings(arguments)
-    # The cores are shared out among images and chunks, so numerical libraries must not each take them all.
-    # They read these when they are first imported.
     if arguments.workers and "numba" not in sys.modules:
         os.environ["NUMBA_NUM_THREADS"] = str(arguments.workers)
+    # The cores are shared out among images and chunks, so numerical libraries must not each take them all.
+    # They read these when they are first imported.
     if "numpy" not in sys.modules:
         for library in ("OMP", "OPENBLAS", "MKL"):
             os.environ.setdefault(f"{library}_NUM_THREADS", "1")

@@ -1,7 +1,7 @@
 """Fit a line through a table's rows, and find the outliers.
 
 Prints the summary, and writes the table with the probabilities added. Reads comma-, semicolon- and
-tab-separated text, such as napari's Points CSV and ImageJ's Results table.
+tab-separated text, such as napari's Points CSV, ImageJ's Results table and TrackMate's tables.
 """
 
 import argparse
@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     settings = OutlierSettings().replace(**given_settings(arguments, OutlierSettings))
     output = _checked_output(arguments.table, arguments.output, arguments.plot)
     table = TableFile.read(arguments.table, arguments.decimal, arguments.encoding, arguments.skip_rows)
+    if table.header_rows:
+        print(f"Left out {table.header_rows} row(s) of names or units under the header.", file=sys.stderr)
     x, y = pd.concat(map(table.column, arguments.x), axis=1), table.column(arguments.y)
     with progress_bar(disable=not sys.stderr.isatty(), leave=False) as progress:
         fit = regress(x, y, settings, progress)

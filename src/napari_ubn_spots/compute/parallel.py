@@ -18,7 +18,6 @@ from itertools import pairwise
 from math import inf
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 
 from .arrays import Array
@@ -35,8 +34,12 @@ _SMALLEST_TASK = 2**19  # steps of work; a smaller task takes less time than wak
 _BLOCK = 2**18  # pixels; numpy's temporaries stay in cache, yet threads seldom wait for the GIL
 
 
+@cache
 def cores() -> int:
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    """`NUMBA_NUM_THREADS`, or else the cores that the affinity and a container's quota leave."""
+    from dask.system import CPU_COUNT
+
+    return int(os.environ.get("NUMBA_NUM_THREADS") or CPU_COUNT)
 
 
 @cache

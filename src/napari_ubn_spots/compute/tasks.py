@@ -22,6 +22,7 @@ Outcome = TypeVar("Outcome")
 
 _POLL, _LONGEST_STOP = 0.1, 10.0  # seconds
 _TASKS_TO_PAY_FOR_A_PROCESS = 15
+_MOST_PROCESSES = 61 if sys.platform == "win32" else sys.maxsize  # as many as Windows can wait for
 
 
 def active_client() -> Any:
@@ -41,12 +42,12 @@ def run_tasks(
     workers: int | None = None,
     weights: Sequence[float] | None = None,
     on_outcome: Callable[[Outcome], None] | None = None,
-    brief: bool = False,
+    processes: int = 0,
 ) -> list[Outcome]:
     """`function(item, progress)` of each item, in order, on the active cluster or on `workers` threads.
 
-    Many `brief` tasks get processes instead, because their time goes to Python, which threads cannot share.
-    A task may be run twice if its worker dies. The first error stops them all.
+    Many tasks get up to `processes` processes instead: the time of brief ones goes to Python, which
+    threads cannot share. A task may be run twice if its worker dies. The first error stops them all.
     """
     outcomes: dict[int, Outcome] = {}
     shares = weights or [1.0] * len(items)
@@ -62,9 +63,10 @@ def run_tasks(
 
     if items:
         progress.step(0, message)
+        processes = min(processes, cores(), _MOST_PROCESSES, len(items) // _TASKS_TO_PAY_FOR_A_PROCESS)
         if (client := active_client()) is not None:
             _on_cluster(client, function, items, progress, collect)
-        elif brief and (processes := min(cores(), len(items) // _TASKS_TO_PAY_FOR_A_PROCESS)) > 1:
+        elif processes > 1:
             _on_processes(processes, function, items, collect)
         else:
             _on_threads(min(workers or cores(), cores(), len(items)), function, items, progress, collect)

@@ -1,16 +1,22 @@
 """Opening image files, with their axes and pixel sizes."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ..settings import Settings
-from .stored import MICROMETRES, Stored, short_unit
+from .stored import MICROMETRES, Series, Steps, Stored, short_unit
+from .watched import unreadable
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 VENDOR_SUFFIXES = (".czi", ".nd2", ".lif")
-FILE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".ozx", *VENDOR_SUFFIXES)
+FILE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".ozx", *VENDOR_SUFFIXES)
 """The files that `read_image` opens. It also opens zarr folders, whatever their name."""
 
 
@@ -19,12 +25,14 @@ class ImageFile:
     """An image, and what its file says about it."""
 
     data: Any
-    """A dask array, or a numpy array for PNG."""
+    """A dask array, or a numpy array for PNG and JPEG."""
     axes: str | None
     """As `Settings.axes`. None if the file leaves more axes unnamed than can be guessed."""
     spacing: tuple[float, ...] | None
     """As `Settings.spacing`. None if the file has no pixel size."""
     unit: str | None
+    frame_interval: float | None
+    """The seconds from one frame to the next, if the file says."""
     channel_names: tuple[str, ...]
     note: str
     """What had to be assumed, such as "unnamed axis read as z"."""
@@ -36,12 +44,19 @@ class ImageFile:
     """Where the pixels are. An OME-TIFF may spread them over several files."""
     levels: tuple[Any, ...]
     """The coarser levels of a pyramid, for viewing."""
+    numbers: Any
+    """The stored values, as a label image needs them: `data` before any inversion or palette."""
 
     def complete(self, settings: Settings | None = None) -> Settings:
-        """`settings`, with the file's axes and pixel size wherever it leaves them open."""
+        """`settings`, with the file's axes, pixel size and frame interval wherever it leaves them open."""
         settings = settings or Settings()
         axes = settings.axes or self.axes
-        return settings.replace(axes=axes, spacing=settings.spacing or _spacing(self.steps, axes))
+        return settings.replace(
+            axes=axes,
+            spacing=settings.spacing or _spacing(self.steps, axes),
+            frame_interval=settings.frame_interval
+            or (self.frame_interval if "T" in (axes or "").upper() else None),
+        )
 
 
 def is_zarr(path: Path) -> bool:
@@ -49,83 +64,115 @@ def is_zarr(path: Path) -> bool:
 
 
 def read_image(path: str | Path, series: int = 0) -> ImageFile:
-    """Open a TIFF, ImageJ TIFF, OME-TIFF, OME-Zarr, PNG, CZI, ND2 or LIF image.
+    """Open an image with its axes, pixel size and frame interval.
 
-    Pixels are read when they are used. `series` picks one of several images in a file, counted from 0.
+    Parameters
+    ----------
+    path
+        A TIFF (also ImageJ's, OME, Micro-Manager's, LSM and STK), OME-Zarr, PNG, JPEG, CZI, ND2 or LIF.
+    series
+        Which of several images in the file, such as stage positions, counted from 0.
+
+    Returns
+    -------
+    ImageFile
+        Its `data` are read when they are used, and raise if the file has moved or changed by then.
+        `complete()` gives the settings that describe them.
+
+    Raises
+    ------
+    ValueError
+        If the file cannot be read. The message names it and the cause.
+
+    Examples
+    --------
+    >>> import numpy as np, tifffile
+    >>> facts = {"axes": "TYX", "unit": "um", "finterval": 2}
+    >>> movie = np.zeros((5, 8, 8), np.uint16)
+    >>> tifffile.imwrite("movie.tif", movie, imagej=True, resolution=(4, 4), metadata=facts)
+    >>> file = read_image("movie.tif")
+    >>> file.axes, file.spacing, file.unit, file.frame_interval
+    ('TYX', (0.25, 0.25), 'µm', 2.0)
     """
+    with open_images(path) as images:
+        if not 0 <= series < len(images):
+            raise ValueError(f"{path} has no series {series}: it holds {len(images)}, counted from 0")
+        return images[series]()
+
+
+@contextmanager
+def open_images(path: str | Path) -> Iterator[list[Callable[[], ImageFile]]]:
+    """What reads each image of a file, whose header is parsed once for all of them."""
     path = Path(path)
     if not path.exists():
         raise FileNotFoundError(f"there is no file {path}")
+
+    def read(one: Callable[[], Stored], count: int) -> ImageFile:
+        with _naming(path):
+            return _described(one(), path, count)
+
+    with ExitStack() as opened:
+        with _naming(path):
+            series = opened.enter_context(_open(path.resolve(), path.suffix.lower()))
+            if not series:
+                raise ValueError("it is cut short, or holds no image")
+        yield [partial(read, one, len(series)) for one in series]
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        stored = _read(path, series)
-    except PermissionError:
-        raise
-    except Exception as error:  # each decoder has its own ways to fail on a damaged file
-        raise ValueError(f"cannot read {path}: {str(error) or type(error).__name__}") from error
+        yield
+    except Exception as error:
+        raise unreadable(path, error) from error
+
+
+def _open(path: Path, suffix: str) -> AbstractContextManager[Series]:
+    if is_zarr(path) or suffix == ".ozx":
+        from .ome_zarr import zarr_series
+
+        return nullcontext(zarr_series(path))
+    if path.is_dir():
+        raise ValueError("it is a folder, and not a zarr store")
+    if suffix in TIFF_SUFFIXES:
+        from .tiff import open_tiff
+
+        return open_tiff(path)
+    if suffix in PICTURE_SUFFIXES:
+        from .pictures import read_picture
+
+        return nullcontext([partial(read_picture, path)])
+    if suffix in VENDOR_SUFFIXES:
+        try:
+            reader = import_module(f".vendor{suffix}", __package__)
+        except ModuleNotFoundError:
+            raise ValueError(
+                f"{suffix} files need the plugin's extra '{suffix[1:]}': "
+                f"in its folder, pip install '.[{suffix[1:]}]'"
+            ) from None
+        opened: AbstractContextManager[Series] = reader.open_series(path)
+        return opened
+    raise ValueError(f"its name must end in one of {', '.join(FILE_SUFFIXES)} or .zarr")
+
+
+def _described(stored: Stored, path: Path, series_count: int) -> ImageFile:
     axes, notes = _name_axes(stored.axes, stored.data.shape)
     steps, unit = _in_one_unit(stored.steps)
     if steps and axes and "Z" in axes and "Z" not in steps and stored.data.shape[axes.index("Z")] > 1:
         notes.append("no z step in the file, so it is taken to equal the pixel width")
-    names = stored.channel_names if any(stored.channel_names) else ()
     return ImageFile(
         data=stored.data,
         axes=axes,
         spacing=_spacing(steps, axes),
         unit=unit,
-        channel_names=names,
-        note="; ".join(notes),
-        series_count=stored.series_count,
+        frame_interval=stored.frame_interval,
+        channel_names=stored.channel_names if any(stored.channel_names) else (),
+        note="; ".join([*stored.notes, *notes]),
+        series_count=series_count,
         steps=steps,
         levels=stored.levels,
         files=stored.files or (path.resolve(),),
-    )
-
-
-def _read(path: Path, series: int) -> Stored:
-    suffix = path.suffix.lower()
-    if is_zarr(path) or suffix == ".ozx":
-        from .ome_zarr import read_zarr
-
-        return read_zarr(path, series)
-    if path.is_dir():
-        raise ValueError("it is a folder, and not a zarr store")
-    if suffix in TIFF_SUFFIXES:
-        from .tiff import read_tiff
-
-        return read_tiff(path, series)
-    if suffix == ".png":
-        return _read_png(path)
-    if suffix in VENDOR_SUFFIXES:
-        return _read_vendor(path, series)
-    raise ValueError(f"its name must end in one of {', '.join(FILE_SUFFIXES)} or .zarr")
-
-
-def _read_png(path: Path) -> Stored:
-    import imagecodecs
-
-    data = imagecodecs.png_decode(path.read_bytes())
-    if data.ndim == 3 and data.shape[-1] == 2:  # grey with transparency
-        data = data[..., 0]
-    return Stored(data, "YXS"[: data.ndim])
-
-
-def _read_vendor(path: Path, series: int) -> Stored:
-    try:
-        from bioio import BioImage
-    except ImportError:
-        raise ValueError(
-            f"{path.suffix} files need the plugin's extra 'vendor': in its folder, pip install '.[vendor]'"
-        ) from None
-    image = BioImage(path.resolve())
-    image.set_scene(series)
-    data, order, sizes = image.dask_data, image.dims.order, image.physical_pixel_sizes
-    used = [axis in "YX" or n > 1 for axis, n in zip(order, data.shape, strict=True)]
-    return Stored(
-        data[tuple(slice(None) if use else 0 for use in used)],
-        "".join(axis for axis, use in zip(order, used, strict=True) if use),
-        {axis: (size and abs(size), "µm") for axis, size in zip("ZYX", sizes, strict=True)},
-        tuple(map(str, image.channel_names)),
-        len(image.scenes),
+        numbers=stored.data if stored.numbers is None else stored.numbers,
     )
 
 
@@ -139,7 +186,7 @@ def _name_axes(axes: str, shape: tuple[int, ...]) -> tuple[str | None, list[str]
     return f"{axes[: unnamed[0]]}Z{axes[unnamed[0] + 1 :]}", ["unnamed axis read as z"]
 
 
-def _in_one_unit(steps: dict[str, tuple[float | None, str | None]]) -> tuple[dict[str, float], str | None]:
+def _in_one_unit(steps: Steps) -> tuple[dict[str, float], str | None]:
     """The sizes in the unit of x. Sizes of 1 without a unit say nothing, and are dropped."""
     stated = {
         axis: (float(size), short_unit(unit))

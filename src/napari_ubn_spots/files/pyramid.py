@@ -124,11 +124,14 @@ def multiscales(name: str, layout: Layout, unit: str | None, steps: list[Shape])
     """The OME metadata of an image."""
     long = {short: long for long, short in LONG_UNITS.items()}.get(short_unit(unit) or "")
     length = {"unit": long} if long else {}
+    units = dict.fromkeys("ZYX", length) | {"T": {"unit": "second"} if layout.frame_interval else {}}
     axes = [
-        {"name": axis.lower(), "type": _AXIS_TYPES.get(axis, "space")} | (length if axis in "ZYX" else {})
+        {"name": axis.lower(), "type": _AXIS_TYPES.get(axis, "space")} | units.get(axis, {})
         for axis in stored_axes(layout)
     ]
     scales = [on_stored_axes(np.multiply(step, layout.spacing).tolist(), layout, 1.0) for step in steps]
+    if stored_axes(layout)[0] == "T":
+        scales = [(layout.frame_interval or 1.0, *scale[1:]) for scale in scales]
     datasets = [
         {"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": list(scale)}]}
         for level, scale in enumerate(scales)

@@ -2,17 +2,20 @@
 
 import json
 import math
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import zarr
-from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
+from ..compute.arrays import Array, Box
 from ..compute.atomic import replacing
 from ..compute.progress import Progress
 from ..image.layout import FrameIndex
@@ -32,8 +35,9 @@ from .container import (
 )
 from .images import read_image
 from .migration import upgrade_manifest, upgrade_table
-from .ome_zarr import ome_attributes, open_store
+from .ome_zarr import check_array, chunk_files, ome_attributes, open_store
 from .pyramid import from_stored, level_steps, to_stored
+from .watched import Stamp, WatchedArray, unreadable
 
 SUFFIX = ".ubnspots"
 """A result as one zip file."""
@@ -41,12 +45,39 @@ FOLDER_SUFFIX = ".ome.zarr"
 """The same contents as a folder."""
 _INPUTS = ("image", "mask", "cells")
 _FLAT_PIXELS = 2**24  # a file with frames up to this size has no pyramid
+_DATED = "labels/zarr.json"  # never differs, so its date can say which fit a folder holds
+
+
+class DamagedError(ValueError):
+    """A saved result is cut short, or does not hold what a result does."""
 
 
 def save_result(
     result: SpotResult, path: str | Path, progress: Progress | None = None, *, batch_key: str | None = None
 ) -> None:
-    """Save all of `result`, whole or not at all: as a folder if `path` ends in .zarr, or else as one file."""
+    """Save all of a result, with its review and its image, whole or not at all.
+
+    Parameters
+    ----------
+    result
+        What `detect_spots` or `load_result` returned. Columns added to its `candidate_table` are kept.
+    path
+        A name that ends in .ubnspots for one file, or in .ome.zarr for a folder. An earlier result there
+        is replaced once the new one is whole.
+    progress
+        Receives reports, and can cancel the saving.
+    batch_key
+        Set by `ubn-spots detect` alone, to know its own results from reviewed ones.
+
+    Examples
+    --------
+    >>> from napari_ubn_spots import detect_spots
+    >>> image = np.random.default_rng(0).normal(size=(40, 40))
+    >>> image[10:20, 10:20] += 8
+    >>> save_result(detect_spots(image), "nucleus.ubnspots")
+    >>> len(load_result("nucleus.ubnspots").table)
+    1
+    """
     path, progress, layout = Path(path), progress or Progress(), result.layout
     refuse_to_replace(path)
     inputs = {name: values for name in _INPUTS if (values := getattr(result, name)) is not None}
@@ -64,8 +95,8 @@ def save_result(
     as_folder = path.suffix.lower() == ".zarr"
     steps = level_steps(layout)[: None if as_folder or math.prod(layout.frame_shape) > _FLAT_PIXELS else 1]
     with (
-        replacing(path) as partial,
-        closing(LocalStore(partial) if as_folder else ZipStore(partial, mode="w")) as store,
+        replacing(path) as new,
+        closing(LocalStore(new) if as_folder else ZipStore(new, mode="w")) as store,
     ):
         top, pyramids = create_images(store, manifest, steps, result.median.dtype)
         for done, (name, pyramid) in enumerate(pyramids.items()):
@@ -81,6 +112,10 @@ def save_result(
         for name, values in inputs.items():
             write_input(top, name, values, progress)
         write_columns(top, result.candidate_table)
+        if as_folder and _is_read_from(
+            result, path
+        ):  # the images stay the same, so `result` may go on reading
+            os.utime(new / _DATED, ns=(Stamp.of(path / _DATED).modified,) * 2)
 
 
 def refuse_to_replace(path: Path) -> None:
@@ -103,11 +138,11 @@ def is_result(path: str | Path) -> bool:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:  # zip, JSON, zarr and its codecs each have their own
+    except (zipfile.BadZipFile, EOFError, FileNotFoundError, KeyError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged, or is not a saved result: {cause}") from error
+        raise DamagedError(f"{path} is damaged, or is not a saved result: {cause}") from error
+    except Exception as error:
+        raise unreadable(path, error) from error
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -129,7 +164,30 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def load_result(path: str | Path, lazy: bool | None = None) -> SpotResult:
-    """Reopen a result. With `lazy` its images are dask arrays: the default for folders and huge files."""
+    """Reopen a result that this release or an earlier one saved.
+
+    Parameters
+    ----------
+    path
+        A .ubnspots file or an .ome.zarr folder.
+    lazy
+        Whether its images are dask arrays, which are read when they are used. By default they are for
+        a folder, and for a file too large for memory. They raise if the folder moves or is rewritten.
+
+    Returns
+    -------
+    SpotResult
+        As it was saved.
+
+    Examples
+    --------
+    >>> from napari_ubn_spots import detect_spots
+    >>> image = np.random.default_rng(0).normal(size=(40, 40))
+    >>> save_result(detect_spots(image, min_size=5), "blank.ome.zarr")
+    >>> result = load_result("blank.ome.zarr")
+    >>> result.is_lazy, result.settings.min_size
+    (True, 5)
+    """
     path = Path(path)
     manifest = read_manifest(path)
     if lazy is None:
@@ -137,24 +195,65 @@ def load_result(path: str | Path, lazy: bool | None = None) -> SpotResult:
         lazy = path.is_dir() or not has_room(need, on_disk=True)
     with _reading(path):
         store = open_store(path)
-        result = read_result(store, manifest, lazy)
+        result = read_result(path.resolve(), store, manifest, lazy)
     if not lazy:
         store.close()
     return result
 
 
-def read_result(store: Store, manifest: Manifest, lazy: bool) -> SpotResult:
-    import dask.array as da
+def _fit_name(folder: Path) -> str:
+    """How the names of the dask arrays start that read the fit which is now in `folder`."""
+    return f"{folder.resolve()}@{Stamp.of(folder / _DATED).modified}:"
 
+
+def _is_read_from(result: SpotResult, folder: Path) -> bool:
+    if not result.is_lazy or not (folder / _DATED).exists():
+        return False
+    images: list[Any] = [getattr(result, name) for name in (*IMAGES, "candidates")]
+    fit = _fit_name(folder)
+    return all(any(name.startswith(fit) for name in image.dask.layers) for image in images)
+
+
+def _read_folder(store: LocalStore, name: str, box: Box) -> Array:
+    """The array is opened anew, since saving a result over itself may change its chunks."""
+    array = zarr.open_array(store, path=name, mode="r")
+    check_array(array)
+    values = np.asarray(array[box])
+    if not all(map(Path.exists, chunk_files(store.root, array, box))):  # zarr reads them as zeros
+        raise ValueError(f"parts of {name} are missing")
+    return values
+
+
+def _lazy(path: Path, store: LocalStore | ZipStore, array: Any) -> Any:
+    if isinstance(store, ZipStore):  # it stays open, and so outlasts its name
+        watched = WatchedArray(path, array.shape, array.dtype, array.__getitem__, _never_changes)
+        return watched.in_chunks(array.chunks)
+    read, dated = partial(_read_folder, store, array.path), Stamp.of(path / _DATED, path)
+    watched = WatchedArray(path, array.shape, array.dtype, read, dated.check)
+    return watched.in_chunks(array.chunks, _fit_name(path) + uuid4().hex)
+
+
+def _never_changes(box: Box) -> None:
+    pass
+
+
+def _source_image(path: Path, manifest: Manifest) -> Any:
+    """The image that was too large to copy, unless its file has gone or has been written since."""
+    with suppress(OSError, ValueError):  # the result is of use without its image
+        file, saved = read_image(manifest.source, manifest.series or 0), path.stat().st_mtime_ns
+        if file.data.shape == manifest.layout.shape and all(
+            one.stat().st_mtime_ns <= saved for one in file.files
+        ):
+            return file.data
+    return None
+
+
+def read_result(path: Path, store: LocalStore | ZipStore, manifest: Manifest, lazy: bool) -> SpotResult:
     top, layout = zarr.open_group(store, mode="r"), manifest.layout
 
-    def read(path: str) -> Any:
-        array = whole_array(top, path)
-        return (
-            da.from_array(array, array.chunks, name=False, meta=np.empty(0, array.dtype))
-            if lazy
-            else array[...]
-        )
+    def read(name: str) -> Any:
+        array = whole_array(top, name)
+        return _lazy(path, store, array) if lazy else array[...]
 
     count = len(ome_attributes(top)["multiscales"][0]["datasets"]) if lazy else 1
     levels = {
@@ -165,9 +264,7 @@ def read_result(store: Store, manifest: Manifest, lazy: bool) -> SpotResult:
         raise ValueError(f"its images do not have the shape {layout.result_shape}")
     inputs = {name: read(f"inputs/{name}") for name in _INPUTS if name in manifest.inputs}
     if manifest.series is not None:
-        with suppress(OSError, ValueError):  # the result is of use without its image
-            if (image := read_image(manifest.source, manifest.series).data).shape == layout.shape:
-                inputs["image"] = image
+        inputs["image"] = _source_image(path, manifest)
     images = {name: each[0] if lazy else np.ascontiguousarray(each[0]) for name, each in levels.items()}
     table = upgrade_table(read_columns(top), manifest.format_version)
     review = ReviewState(images.pop("candidates"), table, inputs.pop("cells", None))

@@ -1,7 +1,7 @@
 """Tables as delimited text."""
 
 import csv
-import warnings
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +13,67 @@ from ..compute.atomic import replacing
 _FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$)"
 
 
-def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
-    """Read a table whose first row names its columns, parted by commas, semicolons or tabs.
+def read_table(path: str | Path, encoding: str = "utf-8-sig", skip_rows: int = 0) -> pd.DataFrame:
+    """The cells of a table as they were typed, under the names in its first row.
 
-    `options` are those of `pandas.read_csv`, such as `decimal`, `encoding` and `skiprows`.
+    Commas, semicolons or tabs part the columns. Empty cells are "", and names may repeat.
     """
-    options = {"sep": None, "engine": "python", "encoding": "utf-8-sig", "index_col": False} | options
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # which says that cells were dropped
-            table: pd.DataFrame = pd.read_csv(path, **options)
+        lines = Path(path).read_text(encoding).lstrip("\ufeff").split("\n")
     except UnicodeError as error:
         raise ValueError(
-            f"{path} is not text in the encoding {options['encoding'].removesuffix('-sig')}. "
-            "Save it as CSV UTF-8."
+            f"{path} is not text in the encoding {encoding.removesuffix('-sig')}. Save it as CSV UTF-8."
         ) from error
     except LookupError as error:  # an encoding that does not exist
         raise ValueError(f"cannot read {path}: {error}") from error
-    except (pd.errors.ParserWarning, pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
+    stated = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0])  # Excel's first line
+    first = next(
+        (at for at in range(skip_rows or bool(stated), len(lines)) if lines[at].strip(' ,;\t"')), None
+    )
+    if first is None:
+        raise ValueError(f"{path} is empty" + f" below its first {skip_rows} lines" * bool(skip_rows))
+    mark = stated[1] if stated else _separator(lines[first])
+    reader = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=mark, skipinitialspace=mark == " ")
+    try:
+        names, *rows = (row for row in reader if row)
+    except csv.Error as error:
         raise ValueError(
-            f"{path} is not a table whose first row names each column ({error}). "
-            "Is it empty, or is there a title or a blank line above the names?"
+            f"{path} is not a table: line {first + reader.line_num} has an open quote"
         ) from error
-    return table
+    for number, row in enumerate(rows, 1):
+        if any(row[len(names) :]):
+            raise ValueError(
+                f"{path} is not a table whose first row names each column: that row has {len(names)} cells, "
+                f"and row {number} below it has {len(row)}. Is there a title above the names?"
+            )
+    cells = [(row + [""] * len(names))[: len(names)] for row in rows]
+    return pd.DataFrame(cells, columns=names, dtype=str)
+
+
+def _separator(names: str) -> str:
+    """A name may hold a comma where semicolons or tabs part the columns, but seldom the reverse."""
+    bare = re.sub(r'"[^"]*"', "", names)
+    return next((mark for mark in "\t;,| " if mark in bare), ",")
 
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` as CSV, without its index, whole or not at all.
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    Text that a spreadsheet would run as a formula gets a leading apostrophe. Letters beyond ASCII get the
+    file a byte order mark, without which Excel garbles them.
     """
     safe = frame.copy(deep=False)
     for position, (_, column) in enumerate(frame.items()):
         if column.dtype.kind == "O":
             safe.isetitem(position, _defused(column))  # type: ignore[arg-type]
     names = _defused(frame.columns.to_series()).tolist()
+    texts = [names, *(column.dropna().unique() for _, column in safe.items() if column.dtype.kind == "O")]
+    encoding = "utf-8" if all("".join(text).isascii() for text in texts) else "utf-8-sig"
     with replacing(Path(path)) as partial:
-        safe.to_csv(partial, index=False, header=names, compression=None)
+        # Only the line breaks that end a row make a cell quoted, so rows end in both.
+        safe.to_csv(
+            partial, index=False, header=names, compression=None, encoding=encoding, lineterminator="\r\n"
+        )
 
 
 def _defused(cells: "pd.Series[Any]") -> "pd.Series[Any]":

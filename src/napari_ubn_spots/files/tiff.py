@@ -1,62 +1,59 @@
-"""Reading TIFF, ImageJ TIFF and OME-TIFF lazily."""
+"""Reading TIFF and its dialects lazily."""
 
 import math
-import re
 import struct
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
-from xml.etree import ElementTree
+from typing import Any
 
-import dask.array as da
 import numpy as np
 import tifffile
 import zarr
+from zarr.storage import WrapperStore
 
-from ..compute.arrays import Array
-from .stored import Stored
+from ..compute.arrays import Array, Box, Shape
+from .stored import Series, Stored, describe_place, each_place
+from .tiff_metadata import with_metadata
+from .watched import Stamp, WatchedArray
 
-_COARSEST_MICROSCOPE = 20.0  # µm; plain TIFFs with larger pixels carry a screen's or a printer's resolution
 _CHUNK_BYTES = 2**23
 _MOST_COMPRESSION = 10**5
+_SERIES_AXES = {"R": "stage position", "P": "stage position", "M": "tile"}
+_CUT_SHORT = "it is cut short, or lacks planes that its header names. Export or copy it again"
 
 
 @dataclass(frozen=True)
-class _Pixels:
-    """An array that names its file instead of holding it open, so that it can travel to other processes."""
+class _Level:
+    """Which array of which file."""
 
-    path: Path
-    modified: int
-    series: int
-    level: int
+    stamp: Stamp
     as_stack: bool
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    block: tuple[int, Literal["<", ">"]] | None
-    """Where the pixels start and their byte order, if they are stored raw and in one piece."""
+    image: int
+    level: int = 0
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def decode(self, box: Box) -> Array:
+        return np.asarray(_decoder(self)[box])
 
-    def __getitem__(self, key: Any) -> Array:
-        if self.path.stat().st_mtime_ns != self.modified:
-            raise ValueError(f"{self.path} has changed since it was opened")
-        if self.block is None:
-            try:
-                return np.asarray(_decoder(self)[key])
-            except (ValueError, RuntimeError) as error:
-                raise ValueError(f"{self.path} is damaged: {error}") from error
-        offset, order = self.block
-        mapped = np.memmap(self.path, self.dtype.newbyteorder(order), "r", offset, self.shape)
-        return np.array(mapped[key], self.dtype)
+
+class _WithRanges(WrapperStore[Any]):
+    """zarr 3.5 asks for parts of chunks, which tifffile's store refuses."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        chunk = await self._store.get(key, prototype)
+        return chunk if chunk is None or byte_range is None else chunk[byte_range.start : byte_range.end]
 
 
 @lru_cache(maxsize=8)
-def _decoder(pixels: _Pixels) -> Any:
-    with _open(pixels.path, pixels.as_stack) as file:
-        return zarr.open_array(_images(file)[pixels.series].aszarr(level=pixels.level), mode="r")
+def _decoder(level: _Level) -> Any:
+    with _open(level.stamp.path, level.as_stack) as file:
+        return zarr.open_array(_WithRanges(_images(file)[level.image].aszarr(level=level.level)), mode="r")
+
+
+def _read_raw(path: Path, offset: int, dtype: np.dtype[Any], shape: Shape, box: Box) -> Array:
+    return np.array(np.memmap(path, dtype, "r", offset, shape)[box])
 
 
 def _open(path: Path, as_stack: bool) -> tifffile.TiffFile:
@@ -64,48 +61,117 @@ def _open(path: Path, as_stack: bool) -> tifffile.TiffFile:
 
 
 def _images(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
-    return [one for one in file.series if not one.keyframe.is_reduced] or file.series
+    return [one for one in file.series if not one.keyframe.is_reduced] or list(file.series)
 
 
-def read_tiff(path: Path, series: int, as_stack: bool = False) -> Stored:
+@contextmanager
+def open_tiff(path: Path, as_stack: bool = False) -> Iterator[Series]:
+    stamp = Stamp.of(path)
     with _open(path, as_stack) as file:
-        if not file.pages:
-            raise ValueError("it is cut short, or holds no image")
-        images = _images(file)
+        images = _images(file) if file.pages else []
         planes = {(one.kind, one.axes, one.shape, one.dtype) for one in images}
         if len(images) > 1 and len(planes) == 1 and (images[0].kind, images[0].axes) == ("shaped", "YX"):
-            return read_tiff(path, series, as_stack=True)  # written plane by plane
-        image = images[series]
-        _check_whole(file, image)
-        page, axes = image.keyframe, image.axes
-        if "C" not in axes and (page.photometric < tifffile.PHOTOMETRIC.RGB or page.samplesperpixel > 4):
-            axes = axes.replace("S", "C")
-        data, *levels = (_lazy(file, series, level, as_stack) for level in range(len(image.levels)))
-        steps, names = _ome_metadata(file, series) if file.is_ome else (_tag_steps(file, page), ())
-        spread = image.kind in ("ome", "mmstack")
-        files = (
-            dict.fromkeys(one.parent.filehandle.path for one in image if one is not None) if spread else {}
+            with open_tiff(path, as_stack=True) as series:  # written plane by plane
+                yield series
+            return
+        readers = [_Image(file, image, _Level(stamp, as_stack, at)) for at, image in enumerate(images)]
+        yield [partial(reader.read, place) for reader in readers for place in each_place(reader.apart)]
+
+
+class _Image:
+    """One of tifffile's series."""
+
+    def __init__(self, file: tifffile.TiffFile, image: tifffile.TiffPageSeries, where: _Level) -> None:
+        self.file, self.image, self.where, self.page = file, image, where, image.keyframe
+        sizes = zip(image.axes, image.shape, strict=True)
+        self.apart = {axis: n for axis, n in sizes if axis in _SERIES_AXES}
+        """The axes along which it holds separate images."""
+
+    def read(self, place: dict[str, int]) -> Stored:
+        _check_whole(self.file, self.image)
+        key: list[Any] = [place.get(axis, slice(None)) for axis in self.image.axes]
+        axes, notes = self._axes()
+        if self.image.kind == "mmstack" and "T" in axes:  # its header has the frames that were planned
+            taken = np.moveaxis(_holders(self._stamps, key).astype(bool), axes.index("T"), 0)
+            if frames := int(taken.reshape(len(taken), -1).all(axis=1).argmin()):
+                key[self.image.axes.index("T")] = slice(frames)
+                notes += (f"only the first {frames} of {len(taken)} frames are whole, and are read",)
+        if not (holders := _holders(self._stamps, key)).astype(bool).all():
+            raise ValueError(_CUT_SHORT)
+        numbers, *levels = (self._lazy(level)[tuple(key)] for level in range(len(self.image.levels)))
+        stored = Stored(
+            self._displayed(numbers),
+            axes,
+            notes=describe_place(place, self.apart, _SERIES_AXES) + notes,
+            files=tuple(dict.fromkeys(stamp.path for stamp in holders.flat)),
+            levels=tuple(map(self._displayed, levels)),
+            numbers=numbers,
         )
-        return Stored(data, axes, steps, names, len(images), tuple(map(Path, files)), tuple(levels))
+        described = place.get("R", 0) if self.image.kind == "mmstack" else self.where.image
+        return with_metadata(stored, self.file, self.page, described)
+
+    def _axes(self) -> tuple[str, tuple[str, ...]]:
+        """Samples are colours only in a colour picture."""
+        axes, page = "".join(axis for axis in self.image.axes if axis not in self.apart), self.page
+        if "S" not in axes:
+            return axes, ()
+        composite = (self.file.imagej_metadata or {}).get("channels") == page.samplesperpixel
+        if "C" not in axes and (
+            composite or page.photometric < tifffile.PHOTOMETRIC.RGB or page.samplesperpixel > 4
+        ):
+            return axes.replace("S", "C"), ()
+        if axes.endswith("SYX") and page.bitspersample > 8:  # tifffile tags any 3 or 4 planes as RGB
+            if "C" in axes:
+                return axes.replace("S", "Q"), ()
+            return axes.replace("S", "C"), (f"{page.samplesperpixel} planes tagged as RGB read as channels",)
+        return axes, ()
+
+    def _displayed(self, numbers: Any) -> Any:
+        if self.page.photometric != tifffile.PHOTOMETRIC.MINISWHITE:
+            return numbers
+        if numbers.dtype.kind == "u":
+            return numbers.dtype.type(2**self.page.bitspersample - 1) - numbers
+        return -numbers if numbers.dtype.kind == "f" else ~numbers
+
+    @cached_property
+    def _stamps(self) -> Array:
+        """The file of each plane, or None. It has the image's leading axes, or none if one file holds all."""
+        image = self.image
+        if image.kind not in ("ome", "mmstack") or image.is_truncated:
+            return np.array(self.where.stamp, object)
+        paths = [None if page is None else page.parent.filehandle.path for page in image]
+        stamps = {path: path and Stamp.of(Path(path)) for path in set(paths)}
+        planes = image.shape[: image.ndim - self.page.ndim]
+        return np.array([stamps[path] for path in paths], object).reshape(planes)
+
+    def _lazy(self, level: int) -> Any:
+        """Chunks of whole strips or tiles of one plane, or of all planes of a small stack."""
+        image, path = self.image.levels[level], self.where.stamp.path
+        page, dtype = image.keyframe, image.dtype
+        height, width = (
+            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+        )
+        read = partial(replace(self.where, level=level).decode)
+        if not image.is_multifile and image.transform is None and image.dataoffset:
+            read = partial(
+                _read_raw, path, image.dataoffset, dtype.newbyteorder(self.file.byteorder), image.shape
+            )
+            height = width = 1
+        sizes = {"Y": height * math.ceil(1024 / height), "X": width * math.ceil(1024 / width), "S": -1}
+        chunks = [sizes.get(axis, 1) for axis in image.axes]
+        if "Z" in image.axes and image.nbytes <= _CHUNK_BYTES:
+            chunks[image.axes.index("Z")] = -1
+        check = partial(_check_holders, self._stamps)
+        return WatchedArray(path, image.shape, dtype, read, check).in_chunks(tuple(chunks))
 
 
-def _lazy(file: tifffile.TiffFile, series: int, level: int, as_stack: bool) -> Any:
-    """Chunks of whole strips or tiles of one plane, or of all planes of a small stack."""
-    path, image = Path(file.filehandle.path), _images(file)[series].levels[level]
-    raw = not image.is_multifile and image.transform is None
-    block = (image.dataoffset, file.byteorder) if raw and image.dataoffset else None
-    pixels = _Pixels(path, path.stat().st_mtime_ns, series, level, as_stack, image.shape, image.dtype, block)
-    page = image.keyframe
-    height, width = (
-        (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    )
-    if block is not None:
-        height = width = 1
-    sizes = {"Y": height * math.ceil(1024 / height), "X": width * math.ceil(1024 / width), "S": -1}
-    chunks = [sizes.get(axis, 1) for axis in image.axes]
-    if "Z" in image.axes and image.nbytes <= _CHUNK_BYTES:
-        chunks[image.axes.index("Z")] = -1
-    return da.from_array(pixels, tuple(chunks), name=False, fancy=False, meta=np.empty(0, pixels.dtype))
+def _holders(stamps: Array, key: Any) -> Array:
+    return np.asarray(stamps[tuple(key[: stamps.ndim])], object)
+
+
+def _check_holders(stamps: Array, box: Box) -> None:
+    for stamp in filter(None, set(_holders(stamps, box).flat)):
+        stamp.check()
 
 
 def _check_whole(file: tifffile.TiffFile, image: tifffile.TiffPageSeries) -> None:
@@ -116,13 +182,14 @@ def _check_whole(file: tifffile.TiffFile, image: tifffile.TiffPageSeries) -> Non
             f"its header claims the shape {image.shape}, {image.nbytes / 1e9:,.1f} GB, "
             f"but it has only {handle.size:,} bytes. Export or copy it again"
         )
+    if image.kind == "mmstack":  # its index of planes is written last, and only names whole ones
+        return
     if image.dataoffset is not None:
         whole = image.dataoffset + image.nbytes <= handle.size
     else:
         last = image[-1]
         whole = (
             last is not None
-            and (image.kind != "ome" or all(page is not None for page in image))
             and len(last.dataoffsets) >= math.prod(image.keyframe.chunked)
             and max(np.add(last.dataoffsets, last.databytecounts)) <= last.parent.filehandle.size
         )
@@ -133,39 +200,4 @@ def _check_whole(file: tifffile.TiffFile, image: tifffile.TiffPageSeries) -> Non
         link = handle.read(file.tiff.offsetsize)
         whole = len(link) == file.tiff.offsetsize and struct.unpack(file.tiff.offsetformat, link) == (0,)
     if not whole:
-        raise ValueError("it is cut short, or lacks planes that its header names. Export or copy it again")
-
-
-def _ome_metadata(
-    file: tifffile.TiffFile, series: int
-) -> tuple[dict[str, tuple[float | None, str | None]], tuple[str, ...]]:
-    images = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image/{*}Pixels")
-    if series >= len(images):
-        return {}, ()
-    pixels = images[series]
-    steps: dict[str, tuple[float | None, str | None]] = {
-        axis: (float(size), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
-        if (size := pixels.get(f"PhysicalSize{axis}"))
-    }
-    return steps, tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-
-
-def _tag_steps(
-    file: tifffile.TiffFile, page: tifffile.TiffPage
-) -> dict[str, tuple[float | None, str | None]]:
-    across, down = (1 / value if value > 0 else None for value in page.resolution)
-    if (imagej := file.imagej_metadata) is not None:
-        # ImageJ leaves out a spacing of 1, and escapes letters beyond ASCII.
-        sizes = {"X": across, "Y": down, "Z": abs(float(imagej.get("spacing", 1)))}
-        units = {axis: str(imagej.get(f"{axis.lower()}unit", imagej.get("unit", ""))) for axis in sizes}
-        if "spacing" not in imagej and "slices" not in imagej:
-            del sizes["Z"]
-        return {
-            axis: (size, re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), units[axis]))
-            for axis, size in sizes.items()
-        }
-    unit = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}.get(page.resolutionunit)
-    if unit is None or across is None or down is None or across * unit > _COARSEST_MICROSCOPE:
-        return {}
-    return {"X": (across * unit, "µm"), "Y": (down * unit, "µm")}
+        raise ValueError(_CUT_SHORT)

@@ -16,6 +16,7 @@ RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
 WINDOW_BYTES = 700_000_000
 """The most memory for the fit of one window."""
+_PROCESS_BYTES = 400_000_000  # of a worker process before it fits anything
 _SMALLEST_WINDOW = 2**18
 _SURELY_FREE = 2**27
 _MOST_LOADED = 4 * 10**9  # an image that its owner keeps on disk is not loaded if it needs more than this
@@ -56,6 +57,11 @@ def task_memory(memory: int | None) -> int:
     workers = client.scheduler_info()["workers"].values()
     shares = [0.5 * one["memory_limit"] / one["nthreads"] for one in workers if one["memory_limit"]]
     return int(min(min(shares, default=WINDOW_BYTES), memory or _MOST_LOADED))
+
+
+def affordable_processes(need: int, memory: int | None) -> int:
+    """How many worker processes have room, if each fit takes `need` bytes."""
+    return memory_budget(memory) // (_PROCESS_BYTES + need)
 
 
 def plan_memory(frame_pixels: int, budget: int) -> tuple[int, int]:

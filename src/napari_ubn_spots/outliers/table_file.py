@@ -1,5 +1,6 @@
 """A table on disk as the regression's input, and as its output with the probabilities added."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,29 +12,29 @@ from .data import as_numbers
 from .names import free_name
 from .result import OutlierFit
 
+_MISSING = r"(?i)\s*(|na|n/a|#n/a|nan|null|none|<na>)\s*"
+_COMMA_NUMBER = r"\s*[-+]?\d*,\d+(?:[eE][-+]?\d+)?\s*"
+_MOST_HEADER_ROWS = 3  # TrackMate's: long names, short names and units
+
 
 @dataclass(frozen=True)
 class TableFile:
-    values: pd.DataFrame
-    """With numbers parsed."""
     cells: pd.DataFrame
     """As they were typed, so that a label such as 007 or NA is written back unchanged."""
+    decimal: str
+    header_rows: int
+    """How many rows of names or units lay under the header, and are left out."""
 
     @classmethod
     def read(cls, path: Path, decimal: str, encoding: str, skip_rows: int) -> Self:
-        options = {"encoding": encoding, "skiprows": skip_rows}
-        values = read_table(path, decimal=decimal, **options)
-        text = read_table(path, header=None, dtype=str, keep_default_na=False, **options)
-        cells = text.iloc[1:].reset_index(drop=True).set_axis(values.columns, axis=1)
+        cells = read_table(path, encoding, skip_rows)
         _refuse_summary_rows(cells)
-        if decimal != ".":  # the output has one kind of decimal mark
-            cells[values.select_dtypes(float).columns] = values.select_dtypes(float)
-        names = text.iloc[0].fillna("").tolist()
-        return cls(values.set_axis(names, axis=1), cells.set_axis(names, axis=1))
+        header_rows = _count_header_rows(cells)
+        return cls(cells.iloc[header_rows:].reset_index(drop=True), decimal, header_rows)
 
     def column(self, wanted: str) -> "pd.Series[float]":
         """The numbers under a name, whose letter case matters only where it tells two columns apart."""
-        names = list(self.values.columns)
+        names = list(self.cells.columns)
         found = [index for index, name in enumerate(names) if name == wanted] or [
             index for index, name in enumerate(names) if name.strip().casefold() == wanted.strip().casefold()
         ]
@@ -44,17 +45,44 @@ class TableFile:
                 f"There is no column {wanted!r}. The first row names {', '.join(map(repr, names))}. "
                 "If that row is a title, pass --skip-rows."
             )
-        column = self.values.iloc[:, found[0]]
+        column = self.cells.iloc[:, found[0]]
+        missing = column.str.fullmatch(_MISSING)
+        if len(column) and missing.all():
+            raise ValueError(f"The column {wanted!r} is empty. Choose another.")
+        if self.decimal != "." and (points := column[column.str.contains(".", regex=False)]).size:
+            raise ValueError(
+                f"{wanted!r} holds {points.iloc[0]!r}, though --decimal is {self.decimal!r}. "
+                "Save the table with one decimal mark, and none between thousands."
+            )
         try:
-            return pd.Series(as_numbers(column, wanted)[0][:, 0], name=column.name)
+            numbers = as_numbers(self._with_points(column).mask(missing), wanted)[0]
         except ValueError as error:
-            if column.astype("string").str.fullmatch(r"-?\d+,\d+").any():
+            if column.str.fullmatch(_COMMA_NUMBER).any() and self.decimal == ".":
                 raise ValueError(f"{error}. For decimal commas, pass --decimal ','") from None
             raise
+        return pd.Series(numbers[:, 0], name=column.name)
+
+    def _with_points(self, column: "pd.Series[str]") -> "pd.Series[str]":
+        if self.decimal == ".":
+            return column
+        return column.mask(column.str.fullmatch(_COMMA_NUMBER), column.str.replace(",", "."))
 
     def write_with(self, fit: OutlierFit, path: Path) -> None:
+        """The output has decimal points throughout."""
         added = fit.table.rename(columns=lambda name: free_name(name, self.cells.columns.__contains__))
-        write_table(pd.concat([self.cells, added.astype("float32")], axis=1), path)
+        columns = [self._with_points(column) for _, column in self.cells.items()]
+        write_table(pd.concat([*columns, added.astype("float32")], axis=1), path)
+
+
+def _count_header_rows(cells: pd.DataFrame) -> int:
+    """The first rows, if they hold no number at all, and have text above a number."""
+    top = cells.head(_MOST_HEADER_ROWS + 1)
+    numbers = top.map(lambda cell: pd.notna(pd.to_numeric(cell.replace(",", "."), errors="coerce"))).to_numpy(
+        bool
+    )
+    count = int(numbers.any(axis=1).argmax()) if numbers.size else 0
+    above = top.to_numpy()[:count, numbers[count]].ravel() if count else ()
+    return 0 if all(re.fullmatch(_MISSING, cell) for cell in above) else count
 
 
 def _refuse_summary_rows(cells: pd.DataFrame) -> None:

@@ -65,7 +65,7 @@ def detect_in_chunks(
 ) -> SpotResult:
     """A result whose images are read lazily from `output`, or from a folder that lasts as long as they do."""
     refuse_absurd(layout.shape)
-    if settings.engine == "stan":
+    if settings.engine != "builtin":
         raise ValueError(
             f"the Stan engine cannot fit an image of shape {layout.shape} in chunks: "
             "use engine='builtin', or crop the image"
@@ -84,7 +84,7 @@ def detect_in_chunks(
         if cleanup is not None:
             cleanup()
         raise
-    return read_result(store, read_manifest(output), lazy=True).replace(image=image, **inputs)
+    return read_result(output, store, read_manifest(output), lazy=True).replace(image=image, **inputs)
 
 
 class _ChunkedFit:
