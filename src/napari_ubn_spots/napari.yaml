@@ -6,6 +6,9 @@ contributions:
     - id: napari-ubn-spots.detect
       title: Detect spots
       python_name: napari_ubn_spots.widgets.detect.widget:DetectWidget
+    - id: napari-ubn-spots.analyse
+      title: Analyse spots
+      python_name: napari_ubn_spots.widgets.analyse.widget:AnalyseWidget
     - id: napari-ubn-spots.outliers
       title: Outlier regression
       python_name: napari_ubn_spots.widgets.outliers:OutlierWidget
@@ -42,6 +45,8 @@ contributions:
   widgets:
     - command: napari-ubn-spots.detect
       display_name: Detect spots
+    - command: napari-ubn-spots.analyse
+      display_name: Analyse spots
     - command: napari-ubn-spots.outliers
       display_name: Outlier regression
   readers:
@@ -57,6 +62,7 @@ contributions:
     napari/layers/segment:
       - command: napari-ubn-spots.detect
     napari/layers/measure:
+      - command: napari-ubn-spots.analyse
       - command: napari-ubn-spots.outliers
   sample_data:
     - key: nuclei

@@ -15,7 +15,7 @@ from ..result import SpotResult
 from ..settings import Settings
 from .colocalisation import Colocalisation, colocalise
 from .outlines import describe_cells, grow_nuclei, lacks_depth
-from .recipe import NUCLEI, Recipe, detection_name
+from .recipe import NUCLEI, Recipe, channel_of, detection_name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,10 +123,11 @@ def tabulate(
 ) -> Measurements:
     """The tables of an image, given a result for each of `recipe.detections`. Nothing is fitted.
 
-    `image` is read for the cells' mean intensities. `cells` is a label image or a result.
+    `image`, or a mapping of its channels, is read for the cells' mean intensities. `cells` is a label image
+    or a result.
     """
     progress, nuclei = progress or Progress(), results.get(NUCLEI)
-    channels = {int(name.removeprefix("c")): one for name, one in results.items() if name != NUCLEI}
+    channels = {channel_of(name): one for name, one in results.items() if name != NUCLEI}
     first = next(iter(channels.values()))
     outlines = _outlines(recipe, nuclei, cells)
     labels = None if outlines is None else first.layout.fit_to_result(outlines, "cells")
@@ -168,6 +169,8 @@ def _outlines(recipe: Recipe, nuclei: SpotResult | None, cells: Any) -> Any:
 
 
 def _frames(image: Any, layout: Layout) -> dict[int, Frames]:
+    if isinstance(image, Mapping):
+        return {channel: frames_of(one, layout) for channel, one in image.items()}
     count = layout.length("S" if "S" in layout.axes else "C")
     return {channel: frames_of(image, replace(layout, channel=channel)) for channel in range(count)}
 

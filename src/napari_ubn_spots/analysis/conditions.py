@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Comparison:
     positive
         The least value of a positive cell, if that share was estimated.
     row_name
-        What a row is: `"cell"`, or `"image"` if each image has one.
+        What a row is: `"cell"`, `"track"`, `"frame"` or `"image"`.
     is_paired
         Whether conditions share replicates, and so were compared within them.
     notes
@@ -59,10 +59,13 @@ class Comparison:
         of = "" if self.channel is None else f" (channel {self.channel})"
         return f"{'spots' if self.value == 'count' else self.value.replace('_', ' ')} per {self.row_name}{of}"
 
+    def with_notes(self, *notes: str) -> "Comparison":
+        return replace(self, notes=(*self.notes, *notes))
+
     def sizes(self, condition: Hashable) -> list[str]:
         """Such as `["360 cells", "12 images", "3 replicates"]`, without a number that repeats another."""
         rows, images, replicates = self.effects.loc[[condition], ["rows", "images", "replicates"]].iloc[0]
-        numbers = {"cell": rows, "image": images} if self.row_name == "cell" else {"image": images}
+        numbers = {self.row_name: rows, "image": images}
         numbers |= {"replicate": replicates} if replicates != images else {}
         return [f"{number:,} {noun}{'' if number == 1 else 's'}" for noun, number in numbers.items()]
 
@@ -147,9 +150,7 @@ def compare_conditions(
     replicates = rows.groupby(["condition", "replicate"], sort=False, as_index=False).agg(
         images=("image", "nunique"), rows=("value", "size"), mean=("value", "mean")
     )
-    row_name = (
-        "cell" if "cell" in table or (rows["image"].duplicated().any() and "t" not in table) else "image"
-    )
+    row_name = _row_name(table, several=not rows["image"].is_unique)
     whole = bool((rows["value"] % 1 == 0).all())
     positive = 1 if positive is None and whole and row_name == "cell" else positive
     rows["positive"] = (rows["value"] >= positive).astype(float) if positive is not None else math.nan
@@ -218,6 +219,12 @@ def _usable_rows(
     return rows.reset_index(drop=True), channel, notes
 
 
+def _row_name(table: pd.DataFrame, several: bool) -> str:
+    """`several` says whether any image has more than one row."""
+    named = {"track_id": "track", "cell": "cell"} | ({"t": "frame"} if several else {})
+    return next((name for column, name in named.items() if column in table), "cell" if several else "image")
+
+
 def _ordered(conditions: "pd.Series[Any]", control: Hashable | None) -> list[Hashable]:
     """The conditions, with the control first."""
     is_listed = isinstance(conditions.dtype, pd.CategoricalDtype)
@@ -240,7 +247,7 @@ def _plain_figures(rows: pd.DataFrame, replicates: pd.DataFrame, names: list[Has
             "positive": rows.groupby("condition", sort=False)["positive"].mean(),
         }
     )
-    plain["ratio"] = plain["mean"] / (plain["mean"].loc[names[:1]].iloc[0] or math.nan)
+    plain["ratio"] = plain["mean"] / (plain["mean"].to_dict()[names[0]] or math.nan)
     columns = [name + end for name in ("mean", "ratio", "positive") for end in _ENDS] + ["probability_higher"]
     sizes = by_condition.agg(replicates=("rows", "size"), images=("images", "sum"), rows=("rows", "sum"))
     index = pd.Index(names, name="condition")

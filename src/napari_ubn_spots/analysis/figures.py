@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps, rc_context, rcParams
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -38,9 +38,9 @@ def draw_distances(axes: Axes, pairs: Colocalisation) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def draw_conditions(axes: Axes, comparison: Comparison) -> None:
+def draw_conditions(axes: Axes, comparison: Comparison, ink: str = "black") -> None:
     """Draw cells as dots, replicates' means as rings, and each condition's mean with its interval."""
-    effects, ink, labels = comparison.effects, rcParams["text.color"], []
+    effects, labels = comparison.effects, []
     replicates = comparison.replicates
     names = pd.Index(replicates["replicate"].unique())
     palette = _REPLICATE_COLORS if len(names) <= len(_REPLICATE_COLORS) else colormaps["tab20"](range(20))
@@ -60,7 +60,7 @@ def draw_conditions(axes: Axes, comparison: Comparison) -> None:
         axes.plot([place + 0.25, place + 0.35], [row["mean"]] * 2, color=ink, lw=2)
         if name != comparison.control and math.isfinite(row["ratio_upper"]):
             text = "\N{MULTIPLICATION SIGN}" + with_interval(row, "ratio").replace(" (", "\n(")
-            axes.text(place, 1.01, text, transform=axes.get_xaxis_transform(), ha="center", size="small")
+            axes.text(place, 1.01, text, transform=axes.get_xaxis_transform(), ha="center", size=7, color=ink)
         labels.append("\n".join([str(name), *comparison.sizes(name)]))
     axes.set_xticks(range(len(effects)), labels, parse_math=False)
     axes.set_xlim(-0.55, len(effects) - 0.45)

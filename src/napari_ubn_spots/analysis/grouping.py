@@ -39,13 +39,15 @@ def assign_conditions(table: pd.DataFrame, source: str | Path | pd.DataFrame | N
     elif "{" in str(source):
         groups = _from_pattern(files, str(source))
     elif Path(source).is_file():
-        groups = _from_table(files, read_table(source, dtype=str, keep_default_na=False))
+        groups = _from_table(files, read_table(source))
     else:
         raise ValueError(
             f"conditions={str(source)!r} is not {FOLDERS!r}, a pattern with {{condition}}, or a file"
         )
     known = groups.set_axis(files).reindex(table["file"].astype(str)).set_axis(table.index)
-    return table.drop(columns=list(_FIELDS), errors="ignore").assign(**dict(known.items()))
+    return table.drop(columns=list(_FIELDS), errors="ignore").assign(
+        **{name: known[name] for name in known.columns}
+    )
 
 
 def _from_folders(files: Sequence[str]) -> pd.DataFrame:
@@ -86,7 +88,7 @@ def _from_table(files: Sequence[str], sheet: pd.DataFrame) -> pd.DataFrame:
     sheet = sheet.rename(columns=lambda name: str(name).strip().casefold())
     if not {"file", "condition"} <= set(sheet):
         raise ValueError(
-            f"a table of conditions needs the columns file and condition, but has {', '.join(sheet)}"
+            f"a table of conditions needs the columns file and condition, but has {', '.join(sheet.columns)}"
         )
     sheet = sheet[[name for name in ("file", *_FIELDS) if name in sheet]].fillna("").astype(str)
     sheet = sheet.apply(lambda column: column.str.strip()).query("file != ''").drop_duplicates()
@@ -97,14 +99,12 @@ def _from_table(files: Sequence[str], sheet: pd.DataFrame) -> pd.DataFrame:
         del sheet["replicate"]
     listed = set(sheet.index[(sheet != "").all(axis=1)])
     spellings = [(name, PurePosixPath(name).name, PurePosixPath(name).stem) for name in files]
-    keys = pd.Series(
-        [next((one for one in ways if one in listed), None) for ways in spellings], files, object
-    )
-    if missed := list(keys.index[keys.isna()]):
-        raise ValueError(f"{_some(missed)} without a {' or '.join(sheet)} in the table of conditions")
+    keys = pd.Series([next((one for one in ways if one in listed), "") for ways in spellings], list(files))
+    if missed := list(keys.index[keys == ""]):
+        raise ValueError(f"{_some(missed)} without a {' or '.join(sheet.columns)} in the table of conditions")
     if alike := list(keys.index[keys.duplicated(keep=False)]):
         raise ValueError(f"{_some(alike)} under one name in the table of conditions: give the folders too")
-    return sheet.loc[list(keys)]
+    return pd.DataFrame(sheet.loc[list(keys)])
 
 
 def _some(names: Sequence[str]) -> str:

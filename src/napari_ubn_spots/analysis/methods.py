@@ -19,7 +19,7 @@ _SAID_OTHERWISE = {
 
 
 def methods_paragraph(
-    recipe: Recipe,
+    recipe: Recipe | None,
     comparison: Comparison | None = None,
     *,
     unit: str | None = None,
@@ -35,6 +35,12 @@ def methods_paragraph(
     'Bright puncta in channel 1 were kept if their probability was at least 0.5'
     """
     sentences = [f"Images were analysed with napari-ubn-spots {version('napari-ubn-spots')}."]
+    sentences += _measuring(recipe, unit, given_cells) if recipe else []
+    return " ".join(sentences + (_statistics(comparison) if comparison else []))
+
+
+def _measuring(recipe: Recipe, unit: str | None, given_cells: bool) -> list[str]:
+    sentences = []
     unit = unit or ("units of the pixel size" if recipe.spacing else "pixels")
     if recipe.nuclei is not None:
         sentences.append(_detection("Nuclei", recipe.nuclear_settings()))
@@ -53,7 +59,7 @@ def methods_paragraph(
             "The share of the spots of channel {} with a partner in channel {}".format(*recipe.colocalise)
             + f"{limit}{shift} was estimated with a Bayesian mixture of true pairs and chance neighbours."
         )
-    return " ".join(sentences + (_statistics(comparison) if comparison else []))
+    return sentences
 
 
 def _detection(what: str, settings: Settings) -> str:

@@ -19,6 +19,10 @@ def detection_name(channel: int) -> str:
     return f"c{channel}"
 
 
+def channel_of(name: str) -> int:
+    return int(name.removeprefix("c"))
+
+
 class Recipe(Settings):
     """`Settings`, and what to do with an image's channels.
 
@@ -63,6 +67,9 @@ class Recipe(Settings):
         title="Greatest distance",
         description="How far apart partners can be, in the unit of the pixel size.",
     )
+    track: bool = Field(
+        default=False, title="Track", description="Link the spots of a time-lapse into tracks."
+    )
     conditions: str | None = Field(
         default=None,
         title="Conditions",
@@ -96,12 +103,14 @@ class Recipe(Settings):
         return self
 
     @field_serializer("nuclei_settings")
-    def _write_nuclei(self, settings: Settings | None) -> dict[str, Any] | None:
-        return settings and settings.model_dump(mode="json", include=settings.model_fields_set)
+    def _write_given(self, settings: Settings | None) -> dict[str, Any] | None:
+        return (
+            None if settings is None else settings.model_dump(mode="json", include=settings.model_fields_set)
+        )
 
     @field_serializer("channels")
     def _write_channels(self, channels: dict[int, Settings]) -> dict[int, Any]:
-        return {channel: self._write_nuclei(settings) for channel, settings in channels.items()}
+        return {channel: self._write_given(settings) for channel, settings in channels.items()}
 
     @property
     def is_plain(self) -> bool:
@@ -145,6 +154,10 @@ class Recipe(Settings):
         found = {detection_name(channel): self.spot_settings(channel) for channel in sorted(spots)}
         return found if self.nuclei is None else {NUCLEI: self.nuclear_settings()} | found
 
+    def settings_of(self, name: str) -> Settings:
+        """Those of one of the `detections`."""
+        return self.nuclear_settings() if name == NUCLEI else self.spot_settings(channel_of(name))
+
     def spot_settings(self, channel: int) -> Settings:
         held = {channel: self.held[channel]} if self.held and channel in self.held else None
         return self._for_channel(self.settings.replace(held=held), self.channels.get(channel), channel)
@@ -160,13 +173,9 @@ class Recipe(Settings):
     def with_detections(self, detections: Mapping[str, Settings]) -> Self:
         """The recipe whose `detections` are these, such as settings that hold a calibration or a lesson."""
         bare = self.replace(nuclei_settings=None, channels={})
-        nuclei, channels = self.nuclei_settings, dict(self.channels)
-        for name, settings in detections.items():
-            if name == NUCLEI:
-                nuclei = _difference(settings, bare.nuclear_settings())
-            else:
-                channel = int(name.removeprefix("c"))
-                channels[channel] = _difference(settings, bare.spot_settings(channel))
+        own = {name: _difference(settings, bare.settings_of(name)) for name, settings in detections.items()}
+        nuclei = own.pop(NUCLEI, self.nuclei_settings)
+        channels = self.channels | {channel_of(name): settings for name, settings in own.items()}
         return self.replace(nuclei_settings=nuclei, channels=channels)
 
 
