@@ -62,6 +62,17 @@ def test_shared_crowding_is_not_binding(with_cells):
     assert "chromatic shift" in str(pairs)
 
 
+def test_clouds_that_both_channels_share_are_not_binding_even_without_cells():
+    rng = np.random.default_rng(1)
+    points = rng.choice(rng.uniform(30, 570, (30, 2)), (2, 600)) + rng.normal(0, 5, (2, 600, 2))
+    assert pair(points).fraction_lower == 0
+
+
+def test_a_distance_in_the_wrong_unit_is_refused():
+    with pytest.raises(ValueError, match="in the unit of the pixel size"):
+        pair(channels(np.random.default_rng(1), 0.5), max_distance=300)
+
+
 def test_intervals_cover():
     rng = np.random.default_rng(2)
     shares = rng.uniform(0.1, 0.9, 20)

@@ -13,6 +13,7 @@ from ..result.cells import locate_cells
 
 OUTSIDE = -1
 """The compartment of a point beyond the image."""
+_SLOPE_PRIOR = 0.2
 _FRAME = 2**40  # above any label
 
 
@@ -73,6 +74,22 @@ def probes(spots: int, axes: int, radius: float) -> Floats:
     return np.asarray(
         directions * (reach / np.sqrt(np.einsum("ijk,ijk->ij", directions, directions)))[..., None]
     )
+
+
+def falloff(squares: Floats, weights: Floats, probe_squares: Floats, expected: Floats) -> tuple[float, float]:
+    """How fast neighbours thin out across the rings, as they do where both channels share a cloud.
+
+    Their density is `scale * exp(-slope * distance**2)` times a ring's mean, and so goes on inside the ring.
+    """
+    mass, edges = np.histogram(probe_squares, 30, (1, 4), weights=expected)
+    if not mass.any() or not weights.any():
+        return 0.0, 1.0
+    slopes = np.linspace(0, 1.5, 151)
+    means = np.exp(-np.outer(slopes, (edges[1:] + edges[:-1]) / 2)) @ mass / mass.sum()
+    evidence = (
+        -slopes * (weights @ squares) - weights.sum() * np.log(means) - 0.5 * (slopes / _SLOPE_PRIOR) ** 2
+    )
+    return float(slopes[evidence.argmax()]), float(1 / means[evidence.argmax()])
 
 
 def crowding(found: Array, expected: Floats) -> Floats:

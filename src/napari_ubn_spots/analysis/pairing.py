@@ -14,12 +14,13 @@ from ..compute.arrays import Array, Floats
 from ..detect.kinds import kind_of
 from ..result import ACCEPTED, SpotResult
 from .binding import Neighbours, averaged_log_likelihood, fit_geometry, log_likelihood
-from .chance import OUTSIDE, Compartments, crowding, locate, probes
+from .chance import OUTSIDE, Compartments, crowding, falloff, locate, probes
 
 REACH = 4.0
 """In spot widths: the greatest distance of partners unless it is given, and the greatest shift."""
 _SHIFT_PRIOR = 2.0  # spot widths
 _BINS = 24
+_MOST_NEIGHBOURS = 200
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,18 @@ class Pairing:
 def _within(a: Spots, b: Spots, rows: Any, shift: Floats, unit: Floats) -> tuple[Array, Array, Floats]:
     """The pairs of one frame that lie within `unit` of each other along each axis, and their offsets."""
     start, end = (a.position[rows] + shift) / unit, b.position / unit
-    trees = (
+    first, second = (
         KDTree(np.c_[points, 2 * t], balanced_tree=False, compact_nodes=False)
         for points, t in ((start, a.t[rows]), (end, b.t))
     )
-    pairs = next(trees).sparse_distance_matrix(next(trees), 1.0, output_type="ndarray")
+    sample = first.data[:: len(start) // 100 + 1]
+    each = np.sum(second.query_ball_point(sample, 1.0, return_length=True)) / max(len(sample), 1)
+    if each > _MOST_NEIGHBOURS:
+        raise ValueError(
+            f"each spot has about {each:,.0f} neighbours within twice the greatest distance, too many to "
+            f"pair (at most {_MOST_NEIGHBOURS}): is max_distance in the unit of the pixel size?"
+        )
+    pairs = first.sparse_distance_matrix(second, 1.0, output_type="ndarray")
     return pairs["i"], pairs["j"], (end[pairs["j"]] - start[pairs["i"]]) * unit
 
 
@@ -119,15 +127,18 @@ def pair_points(a: Spots, b: Spots, cells: Any, shift: Floats | None, max_distan
     first, second, offset = _within(a, b, slice(None), start, 2 * reach)
     used = (real[first] > 0) & (density[where_b[second]] > 0)
     first, second, offset = first[used], second[used], offset[used]
-    close, inner = ((offset / reach) ** 2).sum(1) <= 1, each // 2**axes
-    denser = crowding(np.bincount(first[~close], b.real[second[~close]], count), expected[:, inner:].sum(1))
-    expected *= denser[:, None]
+    squares, probe_squares = ((offset / reach) ** 2).sum(1), np.einsum("ijk,ijk->ij", around, around)
+    close, inner = squares <= 1, each // 2**axes
+    in_ring = b.real[second[~close]]
+    slope, scale = falloff(squares[~close], in_ring, probe_squares[:, inner:], expected[:, inner:])
+    denser = scale * crowding(np.bincount(first[~close], in_ring, count), expected[:, inner:].sum(1))
+    expected *= denser[:, None] * np.exp(-slope * probe_squares)
     i, j, lengths = first[close], second[close], reach * a.spacing
     near = Neighbours(
         i,
         np.ascontiguousarray((offset[close] / reach).T),
         np.ascontiguousarray(((a.variance[i] + b.variance[j]) / reach**2).T),
-        b.real[j] / (density[where_b[j]] * denser[i]),
+        b.real[j] / (density[where_b[j]] * denser[i] * np.exp(-slope * squares[close])),
         real,
         lengths.min() / lengths,
     )
