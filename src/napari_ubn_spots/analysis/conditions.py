@@ -77,7 +77,9 @@ class Comparison:
                 parts.append(f"{with_interval(row, 'ratio')} times {self.control}")
             if math.isfinite(row["positive"]):
                 parts.append(f"{with_interval(row, 'positive', '{:.0%}')} with {self.positive:g} or more")
-            lines.append(f"  {name}: {', '.join([*parts, *self.sizes(name)])}")
+            lines.append(
+                f"  {name} ({', '.join(self.sizes(name))}): {'; '.join(parts) or 'nothing to compare'}"
+            )
         return "\n".join([*lines, *self.notes])
 
     __repr__ = __str__

@@ -14,7 +14,7 @@ from ..compute.atomic import replacing
 from .colocalisation import Colocalisation
 from .conditions import Comparison, with_interval
 
-PAIR_COLOR = "#e69f00"
+_PAIR_COLOR = "#e69f00"
 _REPLICATE_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's
 _MOST_DOTS = 1500  # for each condition
 
@@ -24,7 +24,7 @@ def draw_distances(axes: Axes, pairs: Colocalisation) -> None:
     rows = pairs.distances
     if len(rows):
         step = 2 * rows["distance"].iloc[0]
-        axes.bar(rows["distance"], rows["pairs"], step, color=PAIR_COLOR, label="found")
+        axes.bar(rows["distance"], rows["pairs"], step, color=_PAIR_COLOR, label="found")
         axes.plot(rows["distance"], rows["chance"], color="gray", lw=2, label="by chance")
         axes.set_xlabel(
             f"distance{f' ({pairs.unit})' if pairs.unit else ''}, shift removed", parse_math=False
@@ -33,7 +33,7 @@ def draw_distances(axes: Axes, pairs: Colocalisation) -> None:
         axes.margins(x=0)
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
     else:
-        axes.bar(["found", "by chance"], [pairs.near, pairs.near_by_chance], color=[PAIR_COLOR, "gray"])
+        axes.bar(["found", "by chance"], [pairs.near, pairs.near_by_chance], color=[_PAIR_COLOR, "gray"])
         axes.set_ylabel("spots on regions")
     axes.spines[["top", "right"]].set_visible(False)
 
@@ -51,7 +51,8 @@ def draw_conditions(axes: Axes, comparison: Comparison, ink: str = "black") -> N
             size = float(np.clip(1500 / len(dots), 2, 10))
             axes.scatter(place - 0.08 + 0.27 * _swarm(dots), dots, size, "0.62", alpha=0.6, linewidths=0)
         shades = names.get_indexer(pd.Index(own["replicate"])) * comparison.is_paired
-        across = 0.16 * _swarm(own["mean"].to_numpy(float))
+        in_a_row = (np.arange(len(own)) - (len(own) - 1) / 2) / 2.5
+        across = 0.18 * (in_a_row if len(own) <= 6 else _swarm(own["mean"].to_numpy(float)))
         colors = [palette[shade % len(palette)] for shade in shades]
         axes.scatter(
             place - 0.08 + across, own["mean"], 30, colors, edgecolors="white", linewidths=0.6, zorder=3
@@ -75,7 +76,9 @@ def _swarm(values: Floats) -> Floats:
     """Offsets from -1 to 1 that spread values widest where they are commonest."""
     if not len(values):
         return values
-    band = np.digitize(values, np.histogram_bin_edges(values, 30)[1:-1])
+    levels, band = np.unique(values, return_inverse=True)
+    if len(levels) > 60 or len(levels) > len(values) / 2:
+        band = np.digitize(values, np.histogram_bin_edges(values, min(30, len(values)))[1:-1])
     counts, rank = np.bincount(band), pd.Series(band).groupby(band).cumcount().to_numpy()
     return np.asarray((2 * rank - counts[band] + 1) / max(counts.max() - 1, 2))
 

@@ -59,6 +59,9 @@ def _measuring(recipe: Recipe, unit: str | None, given_cells: bool) -> list[str]
             "The share of the spots of channel {} with a partner in channel {}".format(*recipe.colocalise)
             + f"{limit}{shift} was estimated with a Bayesian mixture of true pairs and chance neighbours."
         )
+    if recipe.track:
+        given = ", ".join(f"{name}={value}" for name, value in recipe.tracking if value is not None)
+        sentences.append(f"Spots were linked into tracks ({given}).")
     return sentences
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_serializer, model_validator
 
 from ..settings import Positive, Settings
+from .track_settings import TrackSettings
 
 Channel = Annotated[int, Field(ge=0)]
 NUCLEI = "nuclei"
@@ -79,6 +80,7 @@ class Recipe(Settings):
     control: str | None = Field(
         default=None, title="Control", description="The condition that the others are compared with."
     )
+    tracking: TrackSettings = Field(default=TrackSettings(), description="How spots are linked.")
     nuclei_settings: Settings | None = Field(default=None, description="What differs for the nuclei.")
     channels: dict[Channel, Settings] = Field(default={}, description="What differs for each spot channel.")
 

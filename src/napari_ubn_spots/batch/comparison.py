@@ -45,7 +45,7 @@ def compare_batch(
             f"{folder} is not a finished batch: it has no summary.csv. Run ubn-spots detect first"
         )
     with Outputs(folder.resolve()).held():
-        settings = folder / "settings.json"
+        settings = folder / "settings_used.json"
         recipe = load_settings(settings, Recipe) if settings.is_file() else None
         images, notes = _images(folder, conditions or (recipe and recipe.conditions) or None)
         if recipe is None or not _is_held(recipe):

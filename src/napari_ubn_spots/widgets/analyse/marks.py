@@ -7,7 +7,6 @@ import pandas as pd
 from napari.layers import Layer
 
 from ...analysis.cells import Measurements
-from ...analysis.figures import PAIR_COLOR
 from ...compute.arrays import Array
 from ...review.spots import box_around, positions, zyx_of
 from ..common import placement
@@ -38,8 +37,8 @@ class Marks:
         self._grid, self._cells, self._written = grid, _cell_texts(found.cells), None
         wanted = {
             CELLS: self._outlines(found) if outline and found.labels is not None else None,
-            COUNTS: self._counts() if found.labels is not None else None,
             PAIRS: self._pairs(found) if found.pairs is not None else None,
+            COUNTS: self._counts() if found.labels is not None else None,
         }
         if restore:
             self._added.clear()
@@ -162,7 +161,7 @@ class Marks:
             points[:, depth] = points[:, depth].round()
         data = self._in_every_channel(points)
         features = likely.iloc[np.resize(np.arange(len(likely)), len(data))].reset_index(drop=True)
-        look = {"symbol": "square", "size": 13, "face_color": "transparent", "border_color": PAIR_COLOR}
+        look = {"symbol": "square", "size": 13, "face_color": "transparent", "border_color": "white"}
         return data, look | {"border_width": 0.07, "features": features, "ndim": data.shape[1]}, "points"
 
 
