@@ -1,0 +1,5 @@
+"""The Track spots dock."""
+
+from .widget import TracksWidget
+
+__all__ = ["TracksWidget"]
