@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scenes
+from scipy import ndimage
 from skimage import draw
 
 from napari_ubn_spots import Cancelled, Progress, Settings, check_robustness, detect_spots
@@ -81,6 +82,16 @@ def test_robustness_is_the_share_of_fits_that_find_a_spot_in_its_place():
 
     elsewhere = result.replace(candidates=np.roll(result.candidates, 45, axis=-1))
     assert check_robustness(elsewhere, [1]).spots["robustness"][result.kept].tolist() == [0, 0]
+
+
+def test_robustness_tells_faint_puncta_from_plain_ones():
+    rng, image = np.random.default_rng(0), np.zeros((160, 160))
+    image[8::16, 8::16] = np.geomspace(10, 300, 100).reshape(10, 10)
+    result = detect_spots(ndimage.gaussian_filter(image, 1.4) + rng.normal(size=image.shape), kind="puncta")
+    found = check_robustness(result, (0.25, 4))
+    assert found.counts["count_odds"].diff()[1] > 0
+    table = result.table.merge(found.spots, on="label").sort_values("brightness")
+    assert table["robustness"][:10].mean() < 1 == table["robustness"][-10:].mean()
 
 
 def test_robustness_reports_the_u_that_was_given(discs):

@@ -7,10 +7,11 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from npe2 import PluginManifest
 from qtpy.QtWidgets import QApplication
 
-from napari_ubn_spots import Settings, detect_spots
+from napari_ubn_spots import Settings, detect_spots, save_result
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.files.settings import load_settings
 from napari_ubn_spots.widgets.detect import launch
@@ -38,6 +39,17 @@ def test_discovery_imports_nothing_heavy_and_every_command_exists():
     )
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not {"numba", "pandas", "scipy", "qtpy"} & set(imported.stdout.split())
+
+
+def test_napari_still_opens_folders_and_zarr_stores_by_itself(viewer, discs, tmp_path):
+    (tmp_path / "frames").mkdir()
+    for t in range(3):
+        tifffile.imwrite(tmp_path / "frames" / f"{t}.tif", discs)
+    zarr.save_array(tmp_path / "theirs.ome.zarr", discs)
+    for name, shape in (("frames", (3, 90, 130)), ("theirs.ome.zarr", (90, 130))):
+        assert [layer.data.shape for layer in viewer.open(tmp_path / name, plugin=None)] == [shape]
+    save_result(detect_spots(discs), tmp_path / "ours.ome.zarr")
+    assert viewer.open(tmp_path / "ours.ome.zarr" / "zarr.json", plugin=None)[-1].name == "ours spots"
 
 
 def test_every_setting_has_a_control_and_survives_a_file(dock, viewer, discs, choose_path, tmp_path):
@@ -108,6 +120,25 @@ def test_a_time_lapse_opened_by_napari_is_not_a_volume(viewer, dock, discs, run,
 
     dock.form["axes"].value = "ZYX"
     assert dock.inputs.reading.text().startswith("3 z slices")
+
+
+def test_a_files_frame_interval_gives_times_unless_the_layer_has_its_own(viewer, dock, discs, run, tmp_path):
+    metadata = {"axes": "TYX", "finterval": 2.5}
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([discs] * 2).astype("f4"), imagej=True, metadata=metadata)
+    (layer,) = viewer.open(tmp_path / "a.tif")
+    assert dock.inputs.reading.text().endswith("every 2.5 s")
+    assert set(run(dock).table["t_physical"]) == {0, 2.5}
+    layer.scale, layer.units = (2, 1, 1), ("minute", "pixel", "pixel")
+    assert dock.inputs.source().settings.frame_interval == 120
+
+
+def test_channels_that_napari_shows_as_colours_are_not_blended(viewer, dock, discs, run, tmp_path):
+    composite = np.stack([discs[::-1], discs, discs], axis=-1) * 10 + 500
+    description = "ImageJ=1.54f\nchannels=3\nmode=composite\n"
+    options = {"photometric": "rgb", "metadata": None, "description": description}
+    tifffile.imwrite(tmp_path / "a.tif", composite.astype("u2"), **options)
+    assert viewer.open(tmp_path / "a.tif")[0].rgb and dock.form["channel"].choices == (0, 1, 2)
+    assert len(run(dock).table) == 4
 
 
 def test_the_dock_follows_the_active_image_and_remembers_its_axes(viewer, dock):

@@ -146,7 +146,10 @@ def test_robustness_joins_the_table_and_is_plotted(dock, spots, finish):
     dock.measure.robustness_button.click()
     finish(dock.run_bar)
     assert spots.features["robustness"].tolist() == [1, 1, 1]
-    assert dock.measure.plot.axes.lines[0].get_ydata().tolist() == [4] * 5
+    assert (
+        dock.measure.plot.axes.lines[0].get_ydata().tolist() == [4] * 5
+        and len(dock.measure.plot.axes.lines) == 4
+    )
 
 
 def test_preview_follows_the_settings_and_a_rectangle(viewer, dock, discs, qtbot, finish):

@@ -1,10 +1,12 @@
 """Settings files: the fields of `Settings` as JSON."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import TypeVar
 
 from ..compute.atomic import replacing
+from ..scoring.lesson import stale_note
 from ..settings import Settings
 
 Chosen = TypeVar("Chosen", bound=Settings)
@@ -37,6 +39,9 @@ def load_settings(path: str | Path, record: type[Chosen] = Settings) -> Chosen: 
     if unknown := sorted(set(values) - set(record.model_fields)):
         raise ValueError(f"{path} has settings that this version does not know: {', '.join(unknown)}")
     try:
-        return record().replace(**values)
+        settings = record().replace(**values)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+    if note := stale_note(settings.lesson):
+        warnings.warn(f"{path}: {note}", stacklevel=2)
+    return settings

@@ -3,9 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from ..compute.arrays import Mask
-from ..settings import Settings
+from ..compute.arrays import Columns, Mask
+from ..image.layout import FrameIndex
+from ..settings import Calibration, Settings
 from .parts import ACCEPTED, REJECTED
+from .rows import rows_by_frame
+
+
+def noise_by_row(table: pd.DataFrame, calibrations: dict[FrameIndex, Calibration]) -> Columns:
+    """The `sd` and the `level` of the noise in each row's frame, against which a lesson judges it."""
+    values = np.empty((len(table), 2))
+    frames = (
+        rows_by_frame(table) if len(calibrations) > 1 else dict.fromkeys(calibrations, np.arange(len(table)))
+    )
+    for index, rows in frames.items():
+        noise = calibrations[index].noise
+        values[rows] = noise.sd, noise.level
+    return {"sd": values[:, 0], "level": values[:, 1]}
 
 
 def possible_rows(table: pd.DataFrame, settings: Settings) -> Mask:

@@ -11,12 +11,13 @@ from ..compute.arrays import Array, Floats, Labels, Mask
 from ..compute.labels import look_up
 from ..compute.parallel import pixelwise
 from ..image.layout import FrameIndex, Layout, read_layout
-from ..settings import CHOSEN, LIMITS, Calibration, Settings
+from ..scoring.lesson import DEFAULT, narrowed, taught_table
+from ..settings import CHOSEN, LIMITS, Calibration, Lesson, Settings
 from .cells import count_in_cells
 from .intensity import measure_other
 from .parts import ACCEPTED, Fit, ImageOrigin, ReviewState
 from .rows import physical_columns
-from .selection import kept_rows, possible_rows
+from .selection import kept_rows, noise_by_row, possible_rows
 from .summary import summarise_frames
 
 Value = TypeVar("Value")
@@ -78,6 +79,8 @@ class SpotResult:
     fit: Fit
     review: ReviewState
     origin: ImageOrigin = field(default_factory=ImageOrigin)
+    _taught: tuple[pd.DataFrame, Lesson | None] | None = None
+    """The table and the lesson that were last made to agree."""
 
     median = _FieldOf[Floats]("fit")
     lower = _FieldOf[Floats]("fit")
@@ -97,6 +100,15 @@ class SpotResult:
     source = _FieldOf[str]("origin")
     unit = _FieldOf[str | None]("origin")
     placement = _FieldOf[dict[str, Any]]("origin")
+
+    def __post_init__(self) -> None:
+        """However a result is made or changed, its probabilities are those of `settings.lesson`."""
+        table, lesson = self.candidate_table, self.settings.lesson
+        agree = self._taught is not None and self._taught[0] is table and self._taught[1] == lesson
+        if not agree and (lesson is not None or DEFAULT in table):
+            table = taught_table(table, noise_by_row(table, self.calibrations), lesson)
+            object.__setattr__(self, "review", replace(self.review, candidate_table=table))
+        object.__setattr__(self, "_taught", (table, lesson))
 
     def replace(self, **changes: Any) -> "SpotResult":
         """A copy with other `settings`, or other fields of its parts, such as `name` or `cells`."""
@@ -155,7 +167,7 @@ class SpotResult:
         """One row for each frame and channel: the count with its interval, the noise and the settings."""
         rows = self._reviewed_rows
         return summarise_frames(
-            rows, self.kept, self.possible, self.calibrations, self.layout, self.settings.level
+            rows, self.kept, self.possible, self._counting, self.layout, self.settings.level
         )
 
     @property
@@ -175,6 +187,16 @@ class SpotResult:
         return rows.assign(probability=np.where(rows["decision"] == ACCEPTED, 1.0, rows["probability"]))
 
     @property
+    def _counting(self) -> dict[FrameIndex, Calibration]:
+        """`calibrations`, with the count's error that the lesson leaves."""
+        if (lesson := self.settings.lesson) is None:
+            return self.calibrations
+        return {
+            index: one.model_copy(update={"count_error": narrowed(one.count_error, lesson)})
+            for index, one in self.calibrations.items()
+        }
+
+    @property
     def _kept_rows(self) -> pd.DataFrame:
         return self.candidate_table[self.kept].reset_index(drop=True)
 
@@ -182,15 +204,15 @@ class SpotResult:
     def _in_cells(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         return self.count_in_cells(self.cells)
 
-    def select(self, min_probability: float | None = None, **limits: float | None) -> "SpotResult":
-        """The same fit under another threshold, or other limits on size and brightness.
+    def select(self, min_probability: float | None = None, **limits: Any) -> "SpotResult":
+        """The same fit under another threshold, other limits on size and brightness, or another lesson.
 
         Parameters
         ----------
         min_probability
             The least probability of a spot that is kept.
         **limits
-            `min_size`, `max_size`, `min_brightness` and `max_brightness`. `None` lifts one.
+            `min_size`, `max_size`, `min_brightness`, `max_brightness` and `lesson`. `None` lifts one.
         """
         if unknown := set(limits) - set(LIMITS):
             raise TypeError(f"select() cannot change {', '.join(sorted(unknown))}: that needs a new fit")
@@ -241,5 +263,5 @@ class SpotResult:
         """
         rows, level = self._reviewed_rows[self.possible], self.settings.level
         kept = self.kept[self.possible]
-        cell_of, per_cell = count_in_cells(rows, kept, self.calibrations, self.layout, cells, level)
+        cell_of, per_cell = count_in_cells(rows, kept, self._counting, self.layout, cells, level)
         return self._kept_rows.assign(cell=cell_of[kept]), per_cell

@@ -38,9 +38,8 @@ def changed_columns(features: pd.DataFrame, shown: pd.DataFrame) -> pd.DataFrame
 def _same(first: "pd.Series[Any]", second: "pd.Series[Any]") -> bool:
     if first.array.equals(second.array):
         return True
-    return bool(
-        np.array_equal(*(np.where(one.isna(), np.array(None), one.astype(object)) for one in (first, second)))
-    )
+    left, right = (np.where(one.isna(), np.array(None), one.astype(object)) for one in (first, second))
+    return np.array_equal(left, right)
 
 
 def merged_column(table: pd.DataFrame, values: "pd.Series[Any]") -> Any:

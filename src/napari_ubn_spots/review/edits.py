@@ -1,5 +1,6 @@
 """What painting on the mask, and moving points, do to a result's candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -10,10 +11,12 @@ from scipy import ndimage
 from ..compute.arrays import Array, Labels
 from ..detect.kinds import kind_of
 from ..result import ACCEPTED, REJECTED, SpotResult
+from ..scoring.lesson import DEFAULT, default_probability
 from .remeasure import remeasure
 from .spots import SpotPixels, box_around, corner, frame_at
 
 _LARGEST_LABEL = 2**24  # lookup tables have an entry for every label up to the largest
+_SAME_OUTLINE = 0.7  # the least overlap, over their union, at which a redrawn spot confirms the old one
 _FOOTPRINT = 2.0  # the radius of an added punctum in the mask, in spot widths
 
 
@@ -84,6 +87,51 @@ class Edit:
         self._write(pixels[(distance == 0) | ((distance <= 1) & free)], label)
         self.shaped.append(label)
         self.points[label] = point
+
+    def replace(self, labels: Sequence[int], pieces: Sequence[Array]) -> None:
+        """Put a new spot at each of `pieces` in the place of `labels`."""
+        self._write(self.before.of(list(labels)), 0)
+        self.removed.update(labels)
+        for piece in pieces:
+            self.shaped.append(self._new_label())
+            self._write(piece, self.shaped[-1])
+
+    def halves(self, pixels: Array, side: Array) -> list[Array]:
+        """`pixels` by their `side` of a cut. Scraps that it takes off another arm stay where they touch."""
+        if side.all() or not side.any():
+            raise ValueError("the line does not cut through the spot")
+        first = max(self._pieces(pixels[side]), key=len)
+        second = max(self._pieces(np.setdiff1d(pixels, first)), key=len)
+        return [np.setdiff1d(pixels, second), second]
+
+    def implied_answers(self, labels: list[int], rows: pd.DataFrame) -> pd.DataFrame:
+        """The candidates that the edit concerns, as they were found, with the decisions that it implies.
+
+        One is confirmed by a point on it or by much the same outline, and otherwise refuted. A spot that
+        is added where there was none stands for itself, as unlikely as the least likely candidate.
+        """
+        table = self.result.candidate_table
+        found = table[table["label"].isin(labels) & ~table["manual"]]
+        confirmed = [self._confirms(self.before.of([label])) for label in found["label"]]
+        answers = found.assign(decision=np.where(confirmed, ACCEPTED, REJECTED))
+        missed = [
+            label for label in self.shaped if not self.result.candidates.take(self.pixels_of(label)).any()
+        ]
+        unlikely = {DEFAULT: default_probability(table).min(initial=0.05)}
+        return pd.concat([answers, rows[rows["label"].isin(missed)].assign(**unlikely)])
+
+    def _confirms(self, old: Array) -> bool:
+        shape = self.candidates.shape
+        if self.points:
+            centres = np.ravel_multi_index(
+                tuple(np.round(list(self.points.values())).astype(int).T), shape, "clip"
+            )
+            return bool(np.isin(centres, old).sum() == 1)
+        owners = [label for label in np.unique(self.candidates.take(old)).tolist() if label in self.shaped]
+        if len(owners) != 1:
+            return False
+        new = self.pixels_of(owners[0])
+        return len(np.intersect1d(old, new)) >= _SAME_OUTLINE * len(np.union1d(old, new))
 
     def pixels_of(self, label: int) -> Array:
         possible = np.unique(np.concatenate([self.before.of([label]), *self.written]))

@@ -7,7 +7,7 @@ from ..settings import NoiseModel
 def as_python(result: SpotResult, image: str, mask: str = "mask") -> str:
     """A call of `detect_spots` with the result's settings. `image` and `mask` are Python expressions."""
     settings = result.settings
-    values = dict(settings) | settings.model_dump(include={"held"})
+    values = dict(settings) | settings.model_dump(include={"held", "lesson"})
     arguments = [image] + [
         f"{name}={value!r}"
         for name, value in values.items()

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..compute.arrays import Array, Labels
+from ..compute.arrays import Array, Labels, Mask
 from ..result import REJECTED, UNDECIDED, SpotResult
 from ..result.cells import locate_cells
 from ..result.intensity import measure_other
+from ..scoring.lesson import DEFAULT, default_probability
 from .columns import changed_columns, merged_column
+from .cuts import sides_of_cut
 from .edits import Edit
 from .spots import SpotPixels, positions
 
 DOUBT = 0.05
-"""A spot is doubtful if its probability is at least this far from both 0 and 1."""
+"""A spot is doubtful if it is wrongly kept, dropped or read with at least this probability."""
 
 
 class Review:
@@ -25,10 +27,13 @@ class Review:
         self.result = result
         self.revision = 0
         """Counts the changes that only the user could make again."""
+        self.corrections: list[pd.DataFrame] = []
+        """For each edit, the candidates that it replaced, each with the decision that it implies."""
         self._has_own_columns = False
+        self._undecided: tuple[SpotResult, Mask] | None = None
         self._undo: list[tuple[int, Callable[[], None]]] = []
         self._others: dict[str, Any] = {}
-        self._pixels = None if result.is_lazy else SpotPixels(result.candidates)
+        self._pixels: SpotPixels | None = None
 
     @property
     def edited(self) -> bool:
@@ -40,11 +45,19 @@ class Review:
 
     @property
     def pixels(self) -> SpotPixels:
-        if self._pixels is None:
+        if self.result.is_lazy:
             raise ValueError("this result is too large for memory, so its spots cannot be redrawn or moved")
-        if self._pixels.candidates is not self.result.candidates:
+        if self._pixels is None or self._pixels.candidates is not self.result.candidates:
             self._pixels = SpotPixels(self.result.candidates)
         return self._pixels
+
+    @property
+    def undecided(self) -> Mask:
+        """For each candidate, whether it is within the limits and awaits a decision."""
+        if self._undecided is None or self._undecided[0] is not self.result:
+            waiting = (self.result.candidate_table["decision"] == UNDECIDED).to_numpy(bool)
+            self._undecided = self.result, self.result.possible & waiting
+        return self._undecided[1]
 
     def row(self, label: int) -> pd.DataFrame:
         """A candidate's row, or no row if there is no such candidate."""
@@ -52,17 +65,18 @@ class Review:
         return table.iloc[np.flatnonzero(table["label"].to_numpy() == label)]
 
     def select(self, **limits: Any) -> None:
-        """Change `min_probability`, `min_size` or `max_size`. Decisions stay."""
+        """Change the threshold, the limits or the lesson. Decisions stay."""
         self.result = self.result.select(**limits)
 
     def doubtful(self) -> Labels:
         """The labels that await a decision, the least certain first."""
         table = self.result.candidate_table
-        certainty = np.abs(table["probability"].to_numpy() - 0.5)
-        waiting = (
-            self.result.possible & (table["decision"] == UNDECIDED).to_numpy() & (certainty <= 0.5 - DOUBT)
-        )
-        return np.asarray(table["label"].to_numpy()[waiting][np.argsort(certainty[waiting], kind="stable")])
+        probability = table["probability"].to_numpy()
+        doubt = np.minimum(probability, 1 - probability)
+        if "other_probability" in table:  # it may be two spots, part of one, or wrongly outlined
+            doubt = np.fmax(doubt, table["other_probability"].to_numpy() * self.result.kept)
+        waiting = self.undecided & (doubt.round(4) >= DOUBT)
+        return np.asarray(table["label"].to_numpy()[waiting][np.argsort(-doubt[waiting], kind="stable")])
 
     def next_doubtful(self, after: int | None = None) -> int | None:
         """The doubtful spot that follows `after`, round and round, or the least certain of all."""
@@ -137,6 +151,31 @@ class Review:
             edit.place(points[row], int(labels[row]) if known[row] else None)
         return self._apply(edit)
 
+    def redraw(self, labels: Sequence[int], pieces: Sequence[Array]) -> list[int]:
+        """Put a new spot at each of `pieces`, which are flat indices, in the place of `labels`."""
+        edit = Edit(self.result, self.pixels)
+        edit.replace(labels, pieces)
+        return self._apply(edit)
+
+    def split(self, start: Array, end: Array | None = None, plane: Sequence[int] = (-2, -1)) -> list[int]:
+        """Split the spot under a line, or at its narrowest through `start`. Returns the labels concerned.
+
+        The points lie on the result's axes, of which `plane` names the two in view.
+        """
+        shape, axes = self.result.candidates.shape, list(plane)
+        path = np.linspace(start, start if end is None else end, 2 * max(shape)).round().astype(int)
+        path = path[((path >= 0) & (path < shape)).all(axis=1)]
+        crossed = self.result.keep_in(self.pixels.candidates[tuple(path.T)])
+        if not crossed.any():
+            raise ValueError("there is no spot to split there")
+        label = int(np.bincount(crossed[crossed > 0]).argmax())
+        pixels = self.pixels.of([label])
+        points = np.transpose(np.unravel_index(pixels, shape))[:, axes]
+        side = sides_of_cut(points, start[axes], None if end is None else end[axes])
+        edit = Edit(self.result, self.pixels)
+        edit.replace([label], edit.halves(pixels, side))
+        return self._apply(edit)
+
     def take_columns(self, features: pd.DataFrame, shown: pd.DataFrame) -> None:
         """Take over the columns that the user has added to `shown`, or changed, to make `features`."""
         if not (changed := changed_columns(features, shown)).empty:
@@ -165,6 +204,7 @@ class Review:
 
     def _apply(self, edit: Edit) -> list[int]:
         labels, rows = edit.rows()
+        implied = edit.implied_answers(labels, rows)
         for name, image in self._others.items():
             rows = measure_other(
                 rows, edit.candidates, edit.candidates, self.result.layout, image, name, self.result.mask
@@ -178,8 +218,10 @@ class Review:
             candidates = self.result.candidates.copy()
             candidates.put(pixels, old_values)
             self._swap(labels, old_rows, candidates)
+            self.corrections.pop()
 
         self._swap(labels, rows, edit.candidates)
+        self.corrections.append(implied)
         concerned = list(dict.fromkeys([*reversed(edit.shaped), *labels]))
         self._undo.append((concerned[0], restore))
         self.revision += 1
@@ -187,6 +229,8 @@ class Review:
 
     def _swap(self, labels: list[int], rows: pd.DataFrame, candidates: Labels) -> None:
         table = self.result.candidate_table
+        if DEFAULT in rows and DEFAULT not in table:  # they were set aside under a lesson that is gone
+            rows = rows.assign(probability=default_probability(rows))
         joined = pd.concat([table[~table["label"].isin(labels)], rows])[table.columns]
         ordered = joined.astype({"label": np.int32}).sort_values("label", ignore_index=True)
         self.result = self.result.replace(candidates=candidates, candidate_table=ordered)

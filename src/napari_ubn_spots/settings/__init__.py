@@ -1,6 +1,7 @@
 """What users choose, and what a fit learns in their place. Both are plain, validated values."""
 
 from .calibration import Calibration, CountError, NoiseModel
+from .lesson import Lesson
 from .options import CHOSEN, LIMITS, SPOT_LIMITS, Engine, Settings, fit_settings
 from .record import Positive, Record
 
@@ -11,6 +12,7 @@ __all__ = [
     "Calibration",
     "CountError",
     "Engine",
+    "Lesson",
     "NoiseModel",
     "Positive",
     "Record",

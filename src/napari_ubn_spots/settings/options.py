@@ -5,11 +5,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from .calibration import Calibration, NoiseModel
+from .lesson import Lesson
 from .record import Positive, Record
 
 Engine = Literal["builtin", "stan"]
 SPOT_LIMITS = ("min_size", "max_size", "min_brightness", "max_brightness")
-LIMITS = ("min_probability", *SPOT_LIMITS)
+LIMITS = ("min_probability", *SPOT_LIMITS, "lesson")
 """The settings that never refit."""
 CHOSEN = ("noise", "smoothing", "edge_cost", "spot_width")
 """The settings that a fit chooses if they are not given."""
@@ -132,6 +133,9 @@ class Settings(Record):
         default=None,
         description="For each channel, all that an earlier fit learned. Nothing is learned again.",
     )
+    lesson: Lesson | None = Field(
+        default=None, description="What a `Teacher` has learned from your answers. Never refits."
+    )
 
     @field_validator("spacing", "spot_width", mode="before")
     @classmethod
@@ -142,6 +146,8 @@ class Settings(Record):
     def _refuse_contradictions(self) -> Self:
         if self.u is not None and self.edge_cost is not None:
             raise ValueError("give u or edge_cost, not both: each sets the other")
+        if self.lesson is not None and self.lesson.kind != self.kind:
+            raise ValueError(f"the lesson was taught on {self.lesson.kind}, but kind is {self.kind!r}")
         for name in ("size", "brightness"):
             least, most = getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
             if least and most and least > most:

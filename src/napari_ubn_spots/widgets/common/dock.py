@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from magicgui.widgets import Container, Widget
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtWidgets import QDockWidget, QFrame, QMainWindow, QScrollArea, QWidget
 
 from .controls import stack
 
@@ -21,6 +21,33 @@ class DockWidget(Container[Widget], Generic[Contents]):
         self.dock = make(getattr(napari_viewer, "__wrapped__", napari_viewer))
         self.margins = (0, 0, 0, 0)
         self.native.layout().addWidget(self.dock)
+        _TabBesideOthers(self.native)
+
+
+class _TabBesideOthers(QObject):
+    """napari stacks docks, which on a small screen squeezes Run out of view. Ours become tabs instead."""
+
+    def __init__(self, widget: QWidget) -> None:
+        super().__init__(widget)
+        self._widget, self._docked = widget, QTimer(self)
+        self._docked.setSingleShot(True)
+        self._docked.timeout.connect(self._join)
+        widget.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event is not None and event.type() == QEvent.Type.ParentChange:
+            self._docked.start(0)
+        return False
+
+    def _join(self) -> None:
+        own, window = self._widget.parent(), self._widget.window()
+        if isinstance(own, QDockWidget) and isinstance(window, QMainWindow):
+            for other in window.findChildren(QDockWidget):
+                ours = other is not own and other.findChild(_TabBesideOthers) is not None
+                if ours and not other.isHidden() and not other.isFloating():
+                    window.tabifyDockWidget(other, own)
+                    own.raise_()
+                    return
 
 
 def fill_page(area: QScrollArea, *parts: QWidget, rest: QWidget, width: int) -> None:

@@ -39,6 +39,10 @@ class SettingsForm(QObject, Generic[Values]):
     def __getitem__(self, name: str) -> Any:
         return self.controls[name]
 
+    def value(self, name: str) -> Any:
+        """A field as it is shown, even half typed. `show` takes it back."""
+        return self.controls[name].value if name in self.controls else self._carried.get(name)
+
     def _control(self, name: str, field: FieldInfo) -> Any:
         options: dict[str, Any] = {"name": name, "label": field.title, "tooltip": field.description}
         if get_origin(field.annotation) is Literal:
@@ -55,9 +59,9 @@ class SettingsForm(QObject, Generic[Values]):
         """The settings shown, or only those in `names`. A bad entry raises a `ValueError` that names it."""
         values = {} if names else dict(self._carried)
         for name in names or self.controls:
-            control = self.controls[name]
+            control = self.controls.get(name)
             if not isinstance(control, LineEdit):
-                values[name] = control.value
+                values[name] = self.value(name)
             elif text := control.value.strip():
                 values[name] = _from_text(name, self._fields[name], text)
         return self._record().replace(**values)

@@ -16,6 +16,8 @@ from . import dialogs
 
 ACCENT = "#3d9df2"
 """A colour for fitted lines and bands that reads on dark and light themes."""
+CUT = "#f08c00"
+"""The colour of a threshold, and of a second line."""
 
 
 class Plot(QWidget):

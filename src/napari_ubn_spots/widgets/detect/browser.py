@@ -1,7 +1,7 @@
 """Going through the spots: the table, the doubtful ones first, and the keys that decide on them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ from ..common.frame_table import FrameTable
 from ..common.placement import shifted
 from ..common.running import Note, RunBar
 from .controller import ReviewController
-from .layers import MARKER, POINTS, role_of
+from .layers import MARKER, POINTS, SPOTS, main_role, role_of
 from .scratch import ScratchLayer
+from .splitting import CLICK_REACH, SplitTool
 from .view import look_at
 
 _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
@@ -30,7 +31,15 @@ _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
 _FIRST = ["label", "probability", "size", "decision"]
 _GAP = 2  # pixels between a spot and its marker
 _MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 0.6], [1, 1, 1, 1]]}
-_CLICK_REACH = 3  # screen pixels that the mouse may move in a click
+
+
+class Questions(Protocol):
+    """What leads from spot to spot in the place of doubt, while the user teaches."""
+
+    @property
+    def can_undo(self) -> bool: ...
+    def ask(self, skip: bool = False) -> None: ...
+    def undo(self) -> None: ...
 
 
 class Browser(QWidget):
@@ -43,6 +52,7 @@ class Browser(QWidget):
         self._controller, self._viewer, self._attempt = controller, controller.viewer, run_bar.attempt
         self.label: int | None = None
         """The spot that a decision would apply to."""
+        self.teaching: Questions | None = None
         self.marker = ScratchLayer(
             self._viewer, MARKER, "image", colormap=_MARKER_COLOURS, contrast_limits=(0, 2), rgb=False
         )
@@ -51,19 +61,27 @@ class Browser(QWidget):
             "Accept": ("Y", "Keep this spot under any threshold, and go on.", lambda: self.decide(ACCEPTED)),
             "Reject": ("R", "Drop this spot under any threshold, and go on.", lambda: self.decide(REJECTED)),
             "Undo": ("U", "Take back the last decision or edit.", self.undo),
+            "Split": (
+                "K",
+                "Cut a spot in two with a click, or along a line.",
+                lambda: self.splitter.toggle(),
+            ),
         }
         self.buttons = {
             name: button(f"{name} ({key})", tooltip, self._guarded(action))
             for name, (key, tooltip, action) in actions.items()
         }
+        self.buttons["Split"].setCheckable(True)
+        self.splitter: SplitTool = SplitTool(controller, run_bar, self.buttons["Split"])
         self._keys = {key: self._guarded(action) for key, _, action in actions.values()}
         self._keys["Control-Z"] = self._keys["U"]  # napari's own undo knows nothing of measurements
         self._touring = self._selecting = False
         self.note, self.table = Note(), FrameTable()
         self.shows = ComboBox(choices=list(_TABLES), tooltip="Which table to show.")
-        self.table.setMinimumHeight(100)
+        self.table.setMinimumHeight(60)
         self.note.setMinimumHeight(2 * self.fontMetrics().height())
-        stack(self, row(*self.buttons.values()), row(self.note, self.shows), self.table)
+        buttons = list(self.buttons.values())
+        stack(self, row(*buttons[:4]), row(*buttons[4:]), row(self.note, self.shows), self.table)
         self.shows.native.setFixedWidth(100)
         self.shows.changed.connect(self._refresh)
         if selection := self.table.selectionModel():
@@ -82,9 +100,13 @@ class Browser(QWidget):
         for layer in self._viewer.layers:
             for key in self._keys if role_of(layer) else ():
                 layer.bind_key(key, None, overwrite=True)
+        self.splitter.disarm()
         self.marker.remove()
 
     def next_doubtful(self) -> None:
+        if self.teaching is not None:
+            self.teaching.ask(skip=True)
+            return
         self.visit(self._controller.shown.link.review.next_doubtful(self.label))
         self._touring = self.label is not None
 
@@ -95,11 +117,16 @@ class Browser(QWidget):
         with self._controller.shown.changing() as review:
             following = review.next_doubtful(self.label)
             review.decide([self.label], decision)
-        if self._touring:
+        if self.teaching is not None:
+            self.teaching.ask()
+        elif self._touring:
             self.visit(None if following == self.label else following)
             self._touring = self.label is not None
 
     def undo(self) -> None:
+        if self.teaching is not None:
+            self.teaching.undo()
+            return
         with self._controller.shown.changing() as review:
             label = review.undo()
         if label is not None:
@@ -141,6 +168,7 @@ class Browser(QWidget):
 
     def _on_switched(self) -> None:
         self.label, self._touring = None, False
+        self.splitter.disarm()
         self.marker.remove()
 
     def _refresh(self) -> None:
@@ -155,13 +183,16 @@ class Browser(QWidget):
     def _describe(self) -> None:
         review = self._controller.shown.link.review
         found, waiting = review.row(self.label or 0), len(review.doubtful())
-        text = f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
+        text = "" if self.teaching else f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
         if len(found):
             kept = review.result.kept[review.result.candidate_table.index.get_loc(found.index[0])]
             state = found["decision"].iloc[0] or ("kept" if kept else "not kept")
             text = f"Spot {self.label}: p = {found['probability'].iloc[0]:.2f}, {state}\n{text}"
-        self.note.say(text)
+        self.note.say(text.strip())
         usable = {"Next": waiting, "Accept": len(found), "Reject": len(found), "Undo": review.can_undo}
+        if self.teaching is not None:
+            usable |= {"Next": True, "Undo": review.can_undo or self.teaching.can_undo}
+        self.buttons["Split"].setVisible(self._has_outlines())
         for name, enabled in usable.items():
             if not enabled and self.buttons[name].hasFocus():
                 self.table.setFocus()  # or Qt would hand the keys to some text box
@@ -171,6 +202,10 @@ class Browser(QWidget):
         self.table.select_row(int(rows[0]) if len(rows) else None)
         self._selecting = False
 
+    def _has_outlines(self) -> bool:
+        result = self._controller.shown.result
+        return main_role(result) == SPOTS and not result.is_lazy
+
     def _on_row(self, index: Any) -> None:
         if not self._selecting and index.isValid() and "label" in self.table.frame:
             self._attempt(lambda: self.visit(int(self.table.frame["label"].iloc[index.row()])))
@@ -179,9 +214,12 @@ class Browser(QWidget):
         start, active = np.array(event.pos), viewer.layers.selection.active
         if self._controller.current is None or event.button != 1 or (active and active.mode != "pan_zoom"):
             return
+        if self.splitter.is_armed:
+            yield from self.splitter.follow(event)
+            return
         yield
         while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > _CLICK_REACH:
+            if np.abs(event.pos - start).max() > CLICK_REACH:
                 return
             yield
         self._attempt(lambda: self.choose(self._label_at(event)))

@@ -26,10 +26,13 @@ def read_results(path: str | Path | list[str]) -> list[LayerData]:
     for one in path if isinstance(path, list) else [path]:
         link = Link(Review(load_result(_store(one))))
         link.amend(name=link.result.name or _store(one).stem.removesuffix(".ome"))
-        if link.result.image is not None:
-            layers.append(input_layer(link))
-        layers += result_layers(link).values()
+        layers += layers_of(link)
     return layers
+
+
+def layers_of(link: Link) -> list[LayerData]:
+    """All layers of a saved result, with its image if it has one."""
+    return ([] if link.result.image is None else [input_layer(link)]) + list(result_layers(link).values())
 
 
 def write_result(path: str, layers: list[LayerData]) -> list[str]:

@@ -18,7 +18,8 @@ from ..common.placement import TRANSFORMS, Grid, to_world
 from ..common.running import Note
 from .source import Origin, Source, describe_source, origin_of, read_source
 
-_OF_THE_LAYER = ("axes", "spacing")
+_OF_THE_LAYER = ("axes", "spacing", "frame_interval")
+_OF_THE_KIND = (*SPOT_LIMITS, "lesson")
 _IN_VIEW = ("kind", "polarity", "channel")
 _HELD = ("noise", "smoothing", "edge_cost", "u", "spot_width")
 
@@ -36,7 +37,7 @@ class Inputs(QWidget):
         self._typed: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
         self._before_holding: dict[str, str] = {}
         self._kind: str = self.form["kind"].value
-        self._of_other_kinds: dict[str, dict[str, str]] = {}
+        self._of_other_kinds: dict[str, dict[str, Any]] = {}
         self.image = choice(lambda: users_layers(viewer, Image), label="Image", tooltip="The layer to fit.")
         self.level = choice(self._levels, label="Resolution", tooltip="The level of the pyramid to fit.")
         self.frames = ComboBox(
@@ -124,11 +125,11 @@ class Inputs(QWidget):
         self._announce()
 
     def show_kind(self, kind: str) -> None:
-        """Limits that suit one kind of spot never suit another, so each kind keeps its own."""
+        """Limits and lessons for one kind of spot never suit another, so each kind keeps its own."""
         self.form.show(kind=kind)
         if kind != self._kind:
-            self._of_other_kinds[self._kind] = {name: self.form[name].value for name in SPOT_LIMITS}
-            self.form.show(**self._of_other_kinds.pop(kind, dict.fromkeys(SPOT_LIMITS)))
+            self._of_other_kinds[self._kind] = {name: self.form.value(name) for name in _OF_THE_KIND}
+            self.form.show(**self._of_other_kinds.pop(kind, dict.fromkeys(_OF_THE_KIND)))
             self._kind = kind
 
     def hold_settings(self, chosen: Settings | None) -> None:
@@ -147,7 +148,9 @@ class Inputs(QWidget):
 
     def _offer(self, layout: Layout | None) -> None:
         channels: list[tuple[str, int | None]] = [("all", None)]
-        if layout is not None and "S" in layout.axes:
+        if layout is not None and "S" in layout.axes and "S" not in (self._origin.axes or "S"):
+            channels = [(str(c), c) for c in range(layout.shape[-1])]  # napari shows channels as colours
+        elif layout is not None and "S" in layout.axes:
             channels = [("luminance", None), ("red", 0), ("green", 1), ("blue", 2)]
         elif layout is not None and layout.length("C") > 1:
             names = dict(enumerate(self._origin.channel_names))

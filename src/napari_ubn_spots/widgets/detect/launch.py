@@ -36,7 +36,9 @@ def image_layers(path: Path) -> list[LayerData]:
         return [_layer(levels, origin, name=name)]
     layers, before = [], axes.index("C")
     for c in range(data.shape[before]):
-        own = replace(origin, axes=axes.replace("C", ""), code=f"{origin.code}[{':, ' * before}{c}]")
+        own = replace(
+            origin, channel=c, axes=axes.replace("C", ""), code=f"{origin.code}[{':, ' * before}{c}]"
+        )
         title = dict(enumerate(file.channel_names)).get(c) or f"c{c}"
         style = {"colormap": _COLOURS[c % len(_COLOURS)], "blending": "additive"}
         layers.append(

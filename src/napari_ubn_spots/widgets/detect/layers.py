@@ -198,7 +198,13 @@ def input_layer(link: Link) -> LayerData:
     """The image that a saved result holds."""
     result, placement = link.result, input_placement(link.result)
     steps = dict(zip("ZYX", result.layout.spacing, strict=True)) if result.settings.spacing else {}
-    origin = Origin(result.layout.axes, steps, result.unit, path=result.source)
+    origin = Origin(
+        result.layout.axes,
+        steps,
+        result.unit,
+        path=result.source,
+        frame_interval=result.settings.frame_interval,
+    )
     rgb = len(placement["scale"]) < len(result.layout.axes)
     options = {
         "name": result.name or "image",

@@ -12,11 +12,11 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ...result import SpotResult
-from ...review.robustness import Robustness, check_robustness
+from ...review.robustness import VARIED, Robustness, check_robustness
 from ...review.session import Review, locate_in_cells, measure_in
 from ..common.controls import Rows, button, choice, row, stack, users_layers
 from ..common.overlays import pixels_on
-from ..common.plot import ACCENT, Plot
+from ..common.plot import Plot
 from ..common.running import RunBar
 from .controller import ReviewController
 from .layer_sync import ResultLayers
@@ -46,7 +46,7 @@ class MeasurePanel(QWidget):
         )
         self.robustness_button = button(
             "Check robustness",
-            "Refit with u from a quarter to four times, and give each spot the share of fits that keep it.",
+            "Vary u, the noise, the scale and the odds, and give each spot the share of fits that keep it.",
             lambda: run_bar.attempt(self._check),
         )
         self.centres_button = button(
@@ -54,7 +54,7 @@ class MeasurePanel(QWidget):
             "Add a Points layer of the spots' centres with their table, as the regression takes it.",
             lambda: run_bar.attempt(self._add_centres),
         )
-        self.plot = Plot(self._viewer, height=120)
+        self.plot = Plot(self._viewer, height=100)
         parts = row(Rows(self.cells), self.count_button), row(Rows(self.other), self.measure_button)
         stack(self, *parts, row(self.robustness_button, self.centres_button), self.plot).addStretch()
         controller.switched.connect(self.reset_choices)
@@ -148,7 +148,9 @@ class MeasurePanel(QWidget):
 
 
 def _draw_counts(axes: Axes, counts: pd.DataFrame) -> None:
-    axes.plot(np.log(counts["factor"]), counts["count"], "o-", color=ACCENT, markersize=4)
-    axes.set_xticks(np.log(counts["factor"]), [f"{u:.2g}" for u in counts["u"]])
-    axes.set(xlabel="u", ylabel="spots", ylim=(0, 1.15 * counts["count"].max() + 1))
+    for column, varied in VARIED.items():
+        axes.plot(np.log(counts["factor"]), counts[column], "o-", markersize=3, linewidth=1, label=varied)
+    axes.set_xticks(np.log(counts["factor"].iloc[[0, -1]]), ["less", "more"])
+    axes.set(ylabel="spots", ylim=(0, 1.15 * counts[list(VARIED)].to_numpy().max() + 1))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.legend(loc="lower center", ncols=4, columnspacing=1, handlelength=1)

@@ -124,7 +124,7 @@ class PreviewPanel(QWidget):
 
     def _show(self, found: Preview, source: Source, index: FrameIndex, box: Box) -> None:
         self.latest, grid = found, Grid(source.layout, source.placement)
-        labels, axes = found.labels(self._inputs.form.settings(*LIMITS)), grid.layout.result_axes
+        labels, axes = found.labels(self._inputs.form.settings("kind", *LIMITS)), grid.layout.result_axes
         starts = dict(zip("TCZYX", (*index, *corner(box)), strict=True))
         lengths = dict(zip("ZYX", labels.shape, strict=True))
         data = np.zeros([lengths.get(axis, 1) for axis in axes], np.int32)

@@ -16,7 +16,7 @@ from ...review.spots import zyx_of
 from ..common.controls import ViewWatcher, button, row, stack
 from ..common.overlays import outlines
 from ..common.placement import Grid
-from ..common.plot import ACCENT, Plot
+from ..common.plot import ACCENT, CUT, Plot
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
 from .controller import ReviewController
@@ -29,7 +29,7 @@ class ProfilePanel(QWidget):
         self._controller, self._viewer = controller, controller.viewer
         self.along = ComboBox(choices=["row", "column", "drawn line"], tooltip="Where the profile runs.")
         self.index = SpinBox(tooltip="The row or column. A click on the image sets it too.")
-        self.plot, self.note = Plot(self._viewer, height=170), Note()
+        self.plot, self.note = Plot(self._viewer, height=140), Note()
         self.profile: pd.DataFrame | None = None
         self.save_button = button("Save…", "Save the plot as a picture.", lambda: run_bar.attempt(self._save))
         self._through: Array | None = None  # y and x, once the user has picked a place
@@ -88,7 +88,7 @@ class ProfilePanel(QWidget):
             axes.plot(x, profile["data"], ".", color=self.plot.ink, markersize=2, alpha=0.6, label="data")
         axes.fill_between(x, profile["lower"], profile["upper"], alpha=0.3, label=f"{100 * level:g}%", **band)
         axes.fill_between(x, profile["lower80"], profile["upper80"], alpha=0.55, label="80%", **band)
-        axes.plot(x, profile["median"], color="#f08c00", linewidth=1, label="median")
+        axes.plot(x, profile["median"], color=CUT, linewidth=1, label="median")
         axes.set_xlabel(label)
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.95), ncols=4, columnspacing=1, handlelength=1)
 

@@ -16,7 +16,7 @@ class ScratchLayer:
 
     def show(self, name: str, data: Array, where: placement.Placement) -> None:
         layers = self._viewer.layers
-        if self.layer in layers and self.layer.ndim == data.ndim:
+        if self.layer in layers and self.layer.ndim == len(where["scale"]):
             self.layer.data = data
             placement.apply(where, self.layer)
             self.layer.visible = True

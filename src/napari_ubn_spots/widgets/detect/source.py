@@ -28,11 +28,23 @@ class Origin:
     path: str = ""
     code: str = ""
     """A Python expression for the layer's data."""
+    frame_interval: float | None = None
+    channel: int | None = None
+    """Which of its file's channels the layer is, if it is only one."""
 
     @classmethod
     def of_file(cls, file: ImageFile, path: Path) -> "Origin":
         code = f"read_image({str(path)!r}).data"
-        return cls(file.axes, file.steps, file.unit, file.note, file.channel_names, str(path), code)
+        return cls(
+            file.axes,
+            file.steps,
+            file.unit,
+            file.note,
+            file.channel_names,
+            str(path),
+            code,
+            file.frame_interval,
+        )
 
 
 def origin_of(layer: Any) -> Origin:
@@ -53,6 +65,9 @@ def origin_of(layer: Any) -> Origin:
     origin, shape = Origin.of_file(file, path), tuple(layer.data.shape)
     if file.axes is None or file.data.shape == shape:
         return origin
+    if _are_positions(file, shape):
+        rest = "".join(axis for axis, n in zip(file.axes, file.data.shape, strict=True) if n > 1)
+        return replace(origin, axes=f"T{rest}", note="stage positions read as time points", code="")
     named = [(axis, n) for axis, n in zip(file.axes, file.data.shape, strict=True) if n > 1]
     for dropped in ("", "C", "S"):  # the layer may be one channel of the file, or have its colours last
         left = sorted((pair for pair in named if pair[0] != dropped), key=lambda pair: pair[0] == "S")
@@ -62,6 +77,12 @@ def origin_of(layer: Any) -> Origin:
                 origin, axes="".join(next(letters)[0] if n > 1 else IGNORED for n in shape), code=""
             )
     return replace(origin, axes=file.axes if len(file.axes) == len(shape) else None, code="")
+
+
+def _are_positions(file: ImageFile, shape: tuple[int, ...]) -> bool:
+    """napari's reader stacks Micro-Manager's positions, which must be fitted one by one and not as z."""
+    is_movie = any(axis == "T" and n > 1 for axis, n in zip(file.axes or "", file.data.shape, strict=False))
+    return not is_movie and shape == (file.series_count, *(n for n in file.data.shape if n > 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,10 +169,18 @@ def read_source(layer: Any, origin: Origin, settings: Settings, level: int = 0) 
     complete = settings.replace(
         axes=layout.axes,
         spacing=settings.spacing or spacing,
+        frame_interval=settings.frame_interval or _frame_interval(layer, layout.axes, origin),
         channel=settings.channel if has_channels else None,
     )
     read_layout(shape, complete)
     return Source(layer, origin, complete, unit, note, level, spacing_is_typed=bool(settings.spacing))
+
+
+def _frame_interval(layer: Any, axes: str, origin: Origin) -> float | None:
+    if "T" not in axes:
+        return None
+    step = abs(layer.scale[axes.index("T")]) * layer.units[axes.index("T")]
+    return float(step.m_as("second")) if step.is_compatible_with("second") else origin.frame_interval
 
 
 def layer_spacing(
@@ -182,4 +211,6 @@ def describe_source(source: Source) -> str:
     parts.append(f"{layout.length('Y')} x {layout.length('X')}" + " RGB" * ("S" in layout.axes))
     steps = " x ".join(f"{step:.3g}" for step in layout.spacing[layout.length("Z") == 1 :])
     size = f"pixel {steps} {source.unit or ''}".strip() if source.settings.spacing else "no pixel size"
+    if source.settings.frame_interval and layout.length("T") > 1:
+        size += f"; every {source.settings.frame_interval:.3g} s"
     return f"{', '.join(parts)}; {size}" + (f" ({source.note})" if source.note else "")

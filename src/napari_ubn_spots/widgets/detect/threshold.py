@@ -13,7 +13,7 @@ from ...result import SpotResult
 from ...result.selection import kept_rows
 from ...settings import SPOT_LIMITS, Settings
 from ..common.controls import stack
-from ..common.plot import ACCENT
+from ..common.plot import ACCENT, CUT
 from ..common.running import Note
 
 _BINS = 25
@@ -41,7 +41,7 @@ class Histogram(QWidget):
         for k, top in enumerate(tops):
             bar = QRectF(_HANDLE + width * k / _BINS, height - top, width / _BINS - 1, top)
             painter.fillRect(bar, QColor(ACCENT if (k + 0.5) / _BINS >= cut else "#868e93"))
-        painter.fillRect(QRectF(_HANDLE + width * cut - 1, 0, 2, height), QColor("#f08c00"))
+        painter.fillRect(QRectF(_HANDLE + width * cut - 1, 0, 2, height), QColor(CUT))
         painter.end()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSize
-from qtpy.QtWidgets import QScrollArea, QTabWidget
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from ...result import SpotResult
 from ...samples import LayerData
@@ -16,6 +16,7 @@ from ..common.worker import Worker
 from . import jobs
 from .browser import Browser
 from .controller import ReviewController
+from .gallery import Gallery
 from .inputs import Inputs
 from .layer_sync import ResultLayers
 from .layers import Link, result_layers
@@ -24,6 +25,7 @@ from .preview import PreviewPanel
 from .profile import ProfilePanel
 from .saving import RecoveryPanel, SavePanel, SettingsFiles
 from .source import layer_spacing
+from .teaching import TeachPanel
 from .threshold import ThresholdPanel, describe_count
 from .view import current_frame
 
@@ -53,6 +55,8 @@ class DetectDock(QScrollArea):
         self.preview = PreviewPanel(viewer, self.inputs)
         self.threshold = ThresholdPanel(self.form["min_probability"])
         self.browser = Browser(self.controller, self.run_bar)
+        self.teaching = TeachPanel(self.controller, self.browser, self.form, self.run_bar)
+        self.gallery = Gallery(self.controller, self.browser, self.run_bar)
         self.profile = ProfilePanel(self.controller, self.run_bar)
         self.measure = MeasurePanel(self.controller, self.run_bar)
         self.saving = SavePanel(self.controller, self.run_bar)
@@ -68,9 +72,13 @@ class DetectDock(QScrollArea):
 
     def _lay_out(self) -> None:
         self.inputs.more_fold.addWidget(self.settings_files)
+        self.inputs.more_fold.addWidget(self.teaching.folder_button)
         self.tabs = QTabWidget()
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.tabs.setMinimumHeight(220)
         panels = {
             "Review": self.browser,
+            "Gallery": self.gallery,
             "Profile": self.profile,
             "Measure": self.measure,
             "Save": self.saving,
@@ -78,12 +86,20 @@ class DetectDock(QScrollArea):
         for title, panel in panels.items():
             panel.setContentsMargins(2, 4, 2, 2)
             self.tabs.addTab(panel, title)
-        parts = self.recovery, self.inputs, self.preview, self.run_bar, self._warming_note, self.threshold
+        parts = (
+            self.recovery,
+            self.inputs,
+            self.preview,
+            self.run_bar,
+            self._warming_note,
+            self.threshold,
+            self.teaching,
+        )
         fill_page(self, *parts, rest=self.tabs, width=330)
 
     def _wire(self) -> None:
         self.inputs.changed.connect(self._check_inputs)
-        self.inputs.changed.connect(self._show_hold)
+        self.inputs.changed.connect(self._show_carried)
         self.inputs.layer_changed.connect(self._follow_input)
         self.inputs.hold.changed.connect(lambda on: self.run_bar.attempt(lambda: self._hold(on)))
         self.form.changed.connect(self._on_setting_changed)
@@ -126,6 +142,7 @@ class DetectDock(QScrollArea):
         self._viewer.layers.events.disconnect(self)
         self._viewer.layers.selection.events.disconnect(self)
         self.preview.switch.value = False
+        self.teaching.stop()
         self.browser.release()
         self.controller.close()
 
@@ -141,6 +158,7 @@ class DetectDock(QScrollArea):
 
     def _run(self) -> None:
         source = self.inputs.source()
+        self.teaching.stop()
         mask, placement = self.inputs.limit(source), source.placement
         self.preview.switch.value = False
         self.run_bar.start(lambda progress: jobs.fit(source, mask, placement, progress), self._show_result)
@@ -158,10 +176,11 @@ class DetectDock(QScrollArea):
                 layers = result_layers(link)
         link.amend(name=source.name, placement=source.placement)
         same_kind = self.form["kind"].value == link.result.settings.kind
-        asked = {name: self.form[name].value for name in LIMITS if same_kind}
+        asked = {name: self.form.value(name) for name in LIMITS if same_kind}
         self.controller.switch_to((yield from self.controller.results.show(link, layers)))
-        for name, value in asked.items():  # the user may have moved them during the run
-            self.form[name].value = value
+        if any(self.form.value(name) != value for name, value in asked.items()):
+            self.form.show(**asked)  # the user has moved them during the run
+            self.form.changed.emit("min_probability")
 
     def _on_layers_changed(self, _event: object = None) -> None:
         self.inputs.reset_choices()
@@ -204,7 +223,7 @@ class DetectDock(QScrollArea):
         if name in LIMITS and result is not None:
             names = LIMITS if result.settings.kind == self.form["kind"].value else ("min_probability",)
             try:
-                limits = self.form.settings(*names)
+                limits = self.form.settings("kind", *names)
             except ValueError:  # half typed; the status line already says so
                 return
             with self.controller.shown.changing() as review:
@@ -219,13 +238,15 @@ class DetectDock(QScrollArea):
                 self.form.show(channel=settings.channel)
             self.inputs.changed.emit()
 
-    def _show_hold(self) -> None:
+    def _show_carried(self) -> None:
+        """Held settings and a lesson act on the next run, so they show even without a result."""
+        self.teaching.refresh()
         self.inputs.hold.native.setVisible(self.controller.current is not None or self.inputs.hold.value)
 
     def _show_counts(self) -> None:
         result, previewed = self.controller.result, self.preview.latest
         self.tabs.setVisible(result is not None)
-        self._show_hold()
+        self._show_carried()
         self.threshold.setVisible(result is not None or previewed is not None)
         if (shown := previewed.fit if previewed else result) is not None:
             self.threshold.histogram.show_values(

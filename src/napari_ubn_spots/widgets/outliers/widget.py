@@ -14,16 +14,19 @@ from ...outliers.fit import regress
 from ...outliers.result import OutlierFit
 from ...outliers.sample import article_table
 from ...outliers.settings import OutlierSettings
-from ..common.controls import Rows, folded
+from ...result import REJECTED
+from ..common.controls import Rows, button, folded
 from ..common.dock import DockWidget, fill_page
 from ..common.form import SettingsForm
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
+from ..detect.results import ViewerResults
 from . import marks
 from .choice import ColumnChoice
 from .columns import Snapshot, layer_table
 from .view import FitView
 
+_IN_VIEW = ("log", "engine")
 _LAYER_EVENTS = ("data", "features", "name", "units", "axis_labels")
 
 
@@ -53,6 +56,12 @@ class OutlierDock(QScrollArea):
         self.layer_name, self.choice, self.verdict = Note(), ColumnChoice(), Note()
         self.form, self.run_bar = SettingsForm(OutlierSettings, self), RunBar(self._run)
         self.view = FitView(viewer, self.run_bar)
+        self.reject_button = button(
+            "Reject outliers",
+            "Reject the spots that are more likely outliers than not, in their result.",
+            lambda: self.run_bar.attempt(self._reject_outliers),
+        )
+        self._results = ViewerResults.of(viewer)
         self._edited = QTimer(self)  # napari announces an edit before its data and features agree again
         self._edited.setSingleShot(True)
         self._lay_out()
@@ -78,11 +87,14 @@ class OutlierDock(QScrollArea):
 
     def _lay_out(self) -> None:
         self.choice.rows.insertRow(0, "Points", self.layer_name)
-        self.choice.rows.addRow("Engine", self.form["engine"].native)
+        for name in _IN_VIEW:
+            self.choice.rows.addRow(self.form[name].label, self.form[name].native)
         more = folded(
-            "More settings", Rows(*(self.form[name] for name in self.form.controls if name != "engine"))
+            "More settings", Rows(*(self.form[name] for name in self.form.controls if name not in _IN_VIEW))
         )
-        fill_page(self, self.choice, more, self.run_bar, self.verdict, rest=self.view, width=380)
+        fill_page(
+            self, self.choice, more, self.run_bar, self.verdict, self.reject_button, rest=self.view, width=380
+        )
 
     def _follow_selection(self, _event: object = None) -> None:
         if self.layer is not None:
@@ -116,6 +128,7 @@ class OutlierDock(QScrollArea):
             self._mark_selection()
         self._shown = run
         self.view.setVisible(run is not None)
+        self.reject_button.setVisible(run is not None and self._results.showing(self.layer) is not None)
         self.verdict.say("" if run is None else _describe(run))
 
     def _offer_columns(self) -> None:
@@ -146,6 +159,17 @@ class OutlierDock(QScrollArea):
             marks.colour_by(layer, marks.write_probabilities(layer, snapshot, fit))
             marks.draw_line(self._viewer, layer, snapshot, fit, layer_table(layer).iloc[:, : layer.ndim])
         self._refresh()
+
+    def _reject_outliers(self) -> None:
+        run, shown = self._runs[self.layer], self._results.showing(self.layer)
+        if shown is None:
+            raise ValueError("These points are no longer those of a result.")
+        with shown.changing() as review:
+            rows = run.snapshot.rows_of(self.layer)
+            outlying = (rows >= 0) & (run.fit.outlier_probability[rows] > 0.5)
+            if labels := self.layer.features["label"][outlying].tolist():
+                review.decide(labels, REJECTED)
+        self.run_bar.say(f"Rejected {len(labels)}. Undo in Detect spots takes that back.")
 
     def _select_in_viewer(self, rows: Array) -> None:
         self._refresh()

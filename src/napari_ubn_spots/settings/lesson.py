@@ -1,0 +1,27 @@
+"""What a user's answers have taught."""
+
+from pydantic import Field
+
+from .record import Record
+
+
+class Lesson(Record):
+    """A correction to the log odds of every candidate: `intercept`, plus each weight times its feature.
+
+    `Teacher` makes one. The features have no units, so it serves other images of the same kind.
+
+    Examples
+    --------
+    >>> stricter = Lesson(kind="puncta", intercept=-2)
+    >>> stricter.weights
+    {}
+    """
+
+    kind: str
+    intercept: float = 0.0
+    weights: dict[str, float] = Field(default_factory=dict)
+    answers: int = Field(default=0, ge=0)
+    doubt: float = Field(default=1.0, ge=0, le=1)
+    """What is left of the doubt about the user's standard, as a share of its SD before any answer."""
+    scorer: str = ""
+    """A digest of the scorer whose log odds it corrects."""
