@@ -18,7 +18,12 @@ def discs():
     result = detect_spots(image, spacing=0.5)
     table = result.candidate_table[result.kept]
     assert table["label"].tolist() == [1, 2, 3, 4, 5]
-    return result.replace(candidates=result.labels, candidate_table=table.assign(probability=PROBABILITIES))
+    all_found = {at: one.replace(count_error={"missed_share": 0}) for at, one in result.calibrations.items()}
+    return result.replace(
+        calibrations=all_found,
+        candidates=result.labels,
+        candidate_table=table.assign(probability=PROBABILITIES),
+    )
 
 
 @pytest.fixture

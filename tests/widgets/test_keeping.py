@@ -116,6 +116,9 @@ def test_each_channel_keeps_its_result_and_its_held_settings(viewer, dock, discs
     assert viewer.layers["two c0 spots"].data[0, 20, 100] and viewer.layers["two c1 spots"].data[0, 69, 100]
     dock.form["channel"].value = 0
     assert dock.controller.result is results[0]
+    dock.form["channel"].value = None
+    assert dock.controller.result is None
+    dock.form["channel"].value = 0
     dock.inputs.hold.value = True
     viewer.add_image(np.stack([discs, discs]), axis_labels=("c", "y", "x"))
     dock.form["channel"].value = None

@@ -37,7 +37,9 @@ class Review:
 
     @property
     def edited(self) -> bool:
-        return self._has_own_columns or bool((self.result.candidate_table["decision"] != UNDECIDED).any())
+        table = self.result.candidate_table
+        tracks_edited = table.filter(["joined_from", "link_cut"]).fillna(0).to_numpy().any()
+        return bool(self._has_own_columns or tracks_edited or (table["decision"] != UNDECIDED).any())
 
     @property
     def can_undo(self) -> bool:

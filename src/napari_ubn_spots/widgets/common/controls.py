@@ -89,6 +89,12 @@ def choice(choices: Callable[[], list[tuple[str, Any]]], **options: Any) -> Comb
     box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.native.setMinimumContentsLength(8)
     box.native.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+
+    def announce_none(row: int) -> None:  # magicgui is silent about a choice whose value is None
+        if row >= 0 and box.value is None:
+            box.changed.emit(None)
+
+    box.native.currentIndexChanged.connect(announce_none)
     return box
 
 

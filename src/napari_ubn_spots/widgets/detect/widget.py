@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSize
-from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QScrollArea, QTabWidget
 
 from ...result import SpotResult
 from ...samples import LayerData
@@ -40,6 +40,16 @@ class DetectWidget(DockWidget["DetectDock"]):
         self.native.installEventFilter(self.dock)
 
 
+class _Tabs(QTabWidget):
+    """They take the room that is left. Qt would rather scroll the whole dock than shorten a table."""
+
+    def hasHeightForWidth(self) -> bool:
+        return False
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSizeHint()
+
+
 class DetectDock(QScrollArea):
     """The panels, and the wiring between them and the viewer."""
 
@@ -73,9 +83,7 @@ class DetectDock(QScrollArea):
     def _lay_out(self) -> None:
         self.inputs.more_fold.addWidget(self.settings_files)
         self.inputs.more_fold.addWidget(self.teaching.folder_button)
-        self.tabs = QTabWidget()
-        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
-        self.tabs.setMinimumHeight(220)
+        self.tabs = _Tabs()
         panels = {
             "Review": self.browser,
             "Gallery": self.gallery,
