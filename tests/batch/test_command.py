@@ -17,7 +17,7 @@ import zarr
 from PIL import Image
 
 from napari_ubn_spots import Settings, detect_spots, load_result, save_result
-from napari_ubn_spots.batch import image_tasks
+from napari_ubn_spots.batch import fits, image_tasks
 from napari_ubn_spots.batch.outputs import Outputs
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.detect.chunks import tile_tasks
@@ -121,10 +121,10 @@ def test_bad_files_are_named_and_the_rest_go_on(folder, capsys):
     for name in "abc":
         tifffile.imwrite(f"in/{name}.tif", picture())
     (folder / "in/b.tif").write_bytes((folder / "in/b.tif").read_bytes()[:5000])
-    assert detect(inputs=("in", "in/gone.tif")) == 1
-    assert "failed: b.tif, gone.tif" in capsys.readouterr().err
+    assert detect() == 1
+    assert "failed: b.tif" in capsys.readouterr().err
     summary = table("summary").set_index("file")
-    assert summary["status"].tolist() == ["ok", "failed", "ok", "failed"]
+    assert summary["status"].tolist() == ["ok", "failed", "ok"]
     assert "cut short" in summary.loc["b.tif", "note"]
     assert table("spots")["file"].value_counts().to_dict() == {"a.tif": 6, "c.tif": 6}
 
@@ -239,7 +239,7 @@ def test_a_new_threshold_does_not_refit(folder, monkeypatch, chunks):
     tifffile.imwrite("in/a.tif", picture())
     detect(*chunks)
     overlay = (folder / "out/overlays/a.tif.png").read_bytes()
-    monkeypatch.delattr(image_tasks.Batch, "_fit")
+    monkeypatch.delattr(fits.ImageFits, "_fit")
     assert detect("--min-size", "5000", *chunks) == 0 and counts() == {"a.tif": 0}
     assert load_result(next(folder.glob("out/results/*"))).table.empty
     assert (folder / "out/overlays/a.tif.png").read_bytes() != overlay
@@ -279,7 +279,7 @@ def test_a_full_disk_stops_the_run_and_the_next_goes_on(folder, monkeypatch, cap
         tifffile.imwrite(f"in/{name}.tif", picture())
     detect("--min-size", "5000")
 
-    def no_room(result, path):
+    def no_room(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:

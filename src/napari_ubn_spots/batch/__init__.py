@@ -1,1 +1,5 @@
-"""Many files in, one set of tables and a page out."""
+"""Whole experiments: from folders of images to tables, a page and a comparison."""
+
+from .experiment import Outcome, run_batch
+
+__all__ = ["Outcome", "run_batch"]

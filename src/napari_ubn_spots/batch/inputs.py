@@ -1,9 +1,9 @@
-"""Finding the images of a batch, their names and their cell masks."""
+"""Finding the images of a batch and their names."""
 
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,16 @@ import zarr
 
 from ..files.images import FILE_SUFFIXES, is_zarr, read_image
 from ..files.ome_zarr import ome_attributes
-from ..files.results import is_result
+from ..files.results import is_result, load_result
 from .outputs import Outputs
 
 _LARGEST_HASHED = 2**28  # bytes; larger inputs are known by their size and date
+_OTHER_IMAGES = """
+    .avi .bif .bmp .dcm .dib .dm3 .dm4 .dv .flex .gif .h5 .hdf5 .heic .ics .ims .jp2 .jxl .lei .lof .mov .mp4
+    .mrc .mrxs .mvd2 .ndpi .nii .npy .nrrd .obf .oib .oif .oir .pgm .pic .ppm .psd .qptiff .r3d .scn .sld .svs
+    .vsi .webp .xlef .zvi
+""".split()  # noqa: SIM905
+_MASK_NAMES = {"cells": "cell mask", "mask": "mask"}
 
 
 @dataclass(frozen=True)
@@ -22,13 +28,24 @@ class Input:
     path: Path
     name: str
     """Its path from the folder that holds all inputs, which names its rows and its outputs."""
-    masks: tuple[Path, ...] | None = None
-    """The files that could be its cell mask, if cells were asked for."""
+    masks: dict[str, tuple[Path, ...]] = field(default_factory=dict)
+    """For `cells` and `mask`, where they were asked for: the files that could be this image's."""
+
+    def read_masks(self, series: int) -> dict[str, Any]:
+        """The label images that are paired with one of its images."""
+        return {role: _read_mask(_MASK_NAMES[role], paths, series) for role, paths in self.masks.items()}
 
 
-def find_inputs(given: Sequence[Path], outputs: Outputs, cells: str | None) -> list[Input]:
-    """The images in the given files and folders, each once, without cell masks and earlier outputs."""
+def find_inputs(
+    given: Sequence[Path], outputs: Outputs, masks: dict[str, str]
+) -> tuple[list[Input], list[str]]:
+    """The images in the given files and folders, and the names of those whose format is not read.
+
+    Each comes once, and masks and earlier outputs are left out. `masks` says where `cells` and `mask` are.
+    """
     roots = [Path(os.path.abspath(path)) for path in given]  # noqa: PTH100 (links keep their own names)
+    if missing := [str(path) for path in given if not path.exists()]:
+        raise FileNotFoundError(f"there is no file or folder {', '.join(missing)}")
     seen: set[Path] = set()
     paths = [
         path for root in roots for path in (_walk(root, seen) if _is_folder(root) else _once(root, seen))
@@ -36,27 +53,39 @@ def find_inputs(given: Sequence[Path], outputs: Outputs, cells: str | None) -> l
     for path in paths:
         if outputs.owns(path):
             raise ValueError(f"{path} is an input, but lies where outputs go: choose another output folder")
-    masks: dict[Path, tuple[Path, ...]] = {}
-    if cells is not None:
-        place = Path(cells)
-        if _is_folder(place):
-            if any(root.resolve() == place.resolve() for root in roots):
-                raise ValueError(
-                    "--cells names the images' own folder: give a pattern, such as '{stem}_cells.tif'"
-                )
-            paths = [path for path in paths if not path.resolve().is_relative_to(place.resolve())]
-            roots = [root for root in roots if not root.resolve().is_relative_to(place.resolve())]
-        masks = _pair(paths, _top(roots), cells)
-        used = {mask.resolve() for found in masks.values() for mask in found if mask.exists()}
-        paths = [path for path in paths if path.resolve() not in used]
-        if "{stem}" not in cells and not _is_folder(place) and len(paths) > 1:
+    for role, place in (
+        (role, Path(text).resolve()) for role, text in masks.items() if _is_folder(Path(text))
+    ):
+        if any(root.resolve() == place for root in roots):
             raise ValueError(
-                f"--cells {cells} is one mask for {len(paths)} images: give a folder or a pattern"
+                f"--{role} names the images' own folder: give a pattern, such as '{{stem}}_{role}.tif'"
             )
-    if not paths:
-        raise ValueError(f"no images ({', '.join(FILE_SUFFIXES)} or .zarr) in {', '.join(map(str, given))}")
+        paths, roots = (
+            [one for one in some if not one.resolve().is_relative_to(place)] for some in (paths, roots)
+        )
     top = _top(roots)
-    return [Input(path, as_text(path.relative_to(top).as_posix()), masks.get(path)) for path in paths]
+    skipped = [path for path in paths if not _is_image(path)]
+    paths = list(filter(_is_image, paths))
+    paired = {role: _pair(paths, top, role, text) for role, text in masks.items()}
+    used = {mask.resolve() for pairs in paired.values() for found in pairs.values() for mask in found}
+    paths = [path for path in paths if path.resolve() not in used]
+    cells = masks.get("cells")
+    if cells and "{stem}" not in cells and not _is_folder(Path(cells)) and len(paths) > 1:
+        raise ValueError(f"--cells {cells} is one mask for {len(paths)} images: give a folder or a pattern")
+    names = {path: as_text(path.relative_to(top).as_posix()) for path in (*paths, *skipped)}
+    if not paths:
+        others = f", only {', '.join(names[path] for path in skipped[:3])}" if skipped else ""
+        raise ValueError(
+            f"no images ({', '.join(FILE_SUFFIXES)} or .zarr) in {', '.join(map(str, given))}{others}"
+        )
+    inputs = [
+        Input(path, names[path], {role: pairs[path] for role, pairs in paired.items()}) for path in paths
+    ]
+    return inputs, [names[path] for path in skipped]
+
+
+def _is_image(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in FILE_SUFFIXES
 
 
 def as_text(name: str | Path) -> str:
@@ -94,7 +123,7 @@ def _walk(root: Path, seen: set[Path]) -> Iterator[Path]:
                 continue
             if _is_folder(path):
                 yield from _walk(path, seen)
-            elif path.is_dir() or path.suffix.lower() in FILE_SUFFIXES:
+            elif _is_image(path) or path.suffix.lower() in _OTHER_IMAGES:
                 yield from _once(path, seen)
 
 
@@ -103,35 +132,36 @@ def _stem(path: Path) -> str:
     return stem.stem if stem.suffix.lower() == ".ome" else path.stem
 
 
-def _pair(paths: list[Path], top: Path, cells: str) -> dict[Path, tuple[Path, ...]]:
-    """`cells` is a pattern with {stem}, a folder laid out like that of the images, or one file."""
-    place = Path(cells)
-    if "{stem}" in cells:
-        beside = place.name == cells
+def _pair(paths: list[Path], top: Path, role: str, text: str) -> dict[Path, tuple[Path, ...]]:
+    """`text` is a pattern with {stem}, a folder laid out like that of the images, or one file."""
+    place = Path(text)
+    if "{stem}" in text:
+        beside = place.name == text
         return {
-            path: ((path.parent if beside else Path.cwd()) / cells.replace("{stem}", _stem(path)),)
+            path: ((path.parent if beside else Path.cwd()) / text.replace("{stem}", _stem(path)),)
             for path in paths
         }
     if not place.exists():
-        raise FileNotFoundError(f"--cells: there is no file or folder {place}")
+        raise FileNotFoundError(f"--{role}: there is no file or folder {place}")
     place = place.resolve()
     if not _is_folder(place):
         return dict.fromkeys(paths, (place,))
     named: dict[Path, list[Path]] = {}
-    for mask in _walk(place, set()):
+    for mask in filter(_is_image, _walk(place, set())):
         named.setdefault(mask.parent.relative_to(place) / _stem(mask), []).append(mask)
     return {path: tuple(named.get(path.parent.relative_to(top) / _stem(path), ())) for path in paths}
 
 
-def read_cells(masks: tuple[Path, ...], series: int) -> Any:
-    """The label image that is paired with an image."""
-    if len(masks) != 1:
+def _read_mask(what: str, paths: tuple[Path, ...], series: int) -> Any:
+    if len(paths) != 1:
         raise ValueError(
-            f"it needs one cell mask of the same name, but has {', '.join(map(str, masks)) or 'none'}"
+            f"it needs one {what} of the same name, but has {', '.join(map(str, paths)) or 'none'}"
         )
-    mask = read_image(masks[0], series)
+    if is_result(paths[0]):
+        return load_result(paths[0], lazy=True).labels
+    mask = read_image(paths[0], series)
     if "S" in (mask.axes or "") and mask.numbers.shape == mask.data.shape:
-        raise ValueError(f"the cell mask {masks[0]} is a colour picture, not a label image")
+        raise ValueError(f"the {what} {paths[0]} is a colour picture, not a label image")
     return mask.numbers
 
 

@@ -24,8 +24,9 @@ img {{ width: 100%; height: 320px; object-fit: contain }}
 .failed {{ border-color: #d33 }} .unusual {{ border-color: #e90 }}
 </style>
 <h1>{headline}</h1>
+<p>Tables: {tables}.{skipped}</p>
 <p>Failed and unusual images come first. Counts are followed by their credible intervals.
-Tables: <a href="spots.csv">spots.csv</a>, <a href="summary.csv">summary.csv</a>.</p>
+Spots are yellow, cells blue and tracks pink.</p>
 <main>
 {cards}
 </main>
@@ -33,17 +34,21 @@ Tables: <a href="spots.csv">spots.csv</a>, <a href="summary.csv">summary.csv</a>
 """
 
 
-def save_page(reports: list[Report], outputs: Outputs) -> None:
+def save_page(reports: list[Report], skipped: list[str], tables: list[str], outputs: Outputs) -> None:
     remarks = _unusual(reports)
     ranked = sorted(reports, key=lambda one: (one.status != "failed", one.item.name not in remarks))
-    spots = sum(len(one.spots) for one in reports if one.spots is not None)
+    spots = sum(one.spot_count for one in reports)
     failed = sum(one.status == "failed" for one in reports)
     headline = f"{spots:,} spots in {len(reports) - failed:,} images" + f", and {failed:,} failed" * bool(
         failed
     )
     cards = "\n".join(_card(one, remarks.get(one.item.name, []), outputs) for one in ranked)
+    links = ", ".join(f'<a href="{name}.csv">{name}.csv</a>' for name in tables)
+    unread = f"<br>Skipped, since their format is not read: {escape(', '.join(skipped))}" * bool(skipped)
     with replacing(outputs.folder / "index.html") as partial:
-        partial.write_text(_PAGE.format(headline=headline, cards=cards), "utf-8")
+        partial.write_text(
+            _PAGE.format(headline=headline, tables=links, skipped=unread, cards=cards), "utf-8"
+        )
 
 
 def _card(report: Report, remarks: list[str], outputs: Outputs) -> str:
@@ -60,7 +65,7 @@ def _card(report: Report, remarks: list[str], outputs: Outputs) -> str:
 
 
 def _channels(report: Report) -> list[tuple[int, pd.DataFrame]]:
-    rows = report.summary
+    rows = report.tables["summary"]
     return [(int(c), rows[rows["c"] == c]) for c in rows["c"].unique()] if "c" in rows else [(0, rows)]
 
 
@@ -73,6 +78,12 @@ def _counts(report: Report) -> list[str]:
         else:
             text = f"{count.sum():,} spots in {len(rows)} frames, {count.min():,} to {count.max():,} in each"
         lines.append(f"c = {c}: " * ("c" in rows) + f"{text}, noise {rows['noise_sd'].median():.3g}")
+    if (cells := report.tables.get("cells")) is not None:
+        lines.append(f"{cells['cell'].nunique():,} cells")
+    if "colocalised" in (summary := report.tables["summary"]):
+        lines.append(f"{summary['colocalised'].sum():,.0f} colocalised beyond chance")
+    if (tracks := report.tables.get("tracks")) is not None:
+        lines.append(f"{len(tracks):,} tracks")
     return lines
 
 

@@ -12,16 +12,20 @@ from ..settings import Record
 _AUTOMATIC = "auto"
 
 
-def add_setting_flags(parser: argparse.ArgumentParser, record: type[Record]) -> None:
+def add_setting_flags(parser: argparse.ArgumentParser, record: type[Record], title: str = "settings") -> None:
     group = parser.add_argument_group(
-        "settings", f"Those without a default, or set to {_AUTOMATIC}, come from the data."
+        title, f"Those without a default, or set to {_AUTOMATIC}, come from the data."
     )
     for name, field in record.typed_fields().items():
+        flag = f"--{name.replace('_', '-')}"
+        if field.annotation is bool:
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=field.description)
+            continue
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else None
         several = any(get_origin(option) is tuple for option in get_args(field.annotation))
         default = "" if field.default is None else f" Default: {field.default}."
         group.add_argument(
-            f"--{name.replace('_', '-')}",
+            flag,
             choices=choices,
             nargs="+" if several else None,
             metavar=None if choices else name.upper() if str in get_args(field.annotation) else "N",

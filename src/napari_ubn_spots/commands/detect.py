@@ -1,6 +1,7 @@
 """Find the spots in image files, folders and OME-Zarr stores.
 
 Writes spots.csv, summary.csv, a page of overlays, and for each image a result that opens in napari.
+With --nuclei, --colocalise, --track or --conditions it also writes their tables and figure.
 After an interruption, the same command goes on where it stopped.
 """
 
@@ -12,7 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..settings import Settings
+from ..analysis.recipe import Recipe
+from ..analysis.track_settings import TrackSettings
 from ._terminal import add_setting_flags, given_settings, progress_bar
 
 
@@ -20,17 +22,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="An image, or a folder with its subfolders.")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="The folder to write to.")
-    add("--settings", type=Path, metavar="FILE", help="A settings file from the widget. Flags override it.")
+    add(
+        "--settings",
+        type=Path,
+        metavar="FILE",
+        help="A settings file or recipe from a widget. Flags override it.",
+    )
     add(
         "--cells",
         metavar="MASKS",
         help="Count spots in cells: a folder of label images named like the images, "
         "or a pattern such as '{stem}_cells.tif'.",
     )
+    add("--mask", metavar="MASKS", help="Look only where these are not 0. Named as --cells, or one for all.")
+    add(
+        "--learn",
+        choices=("once", "each"),
+        help="Calibrate once on a sample of all images, or on each. Default: once with --conditions.",
+    )
+    add(
+        "--export",
+        choices=("labels", "rois"),
+        nargs="+",
+        default=(),
+        help="Also write label TIFFs or ImageJ ROIs.",
+    )
     add("--unit", help="The unit of --spacing, such as um.")
     add("-q", "--quiet", action="store_true", help="Show no progress bar.")
 
-    add_setting_flags(parser, Settings)
+    add_setting_flags(parser, Recipe)
+    add_setting_flags(parser, TrackSettings, "settings of --track")
 
     add = parser.add_argument_group("resources").add_argument
     add("--workers", type=_count, metavar="N", help="The number of cores to use. Default: all.")
@@ -45,13 +66,21 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _settings(arguments: argparse.Namespace) -> Settings:
+def _settings(arguments: argparse.Namespace) -> Recipe:
     from ..files.settings import load_settings
 
-    flags = given_settings(arguments, Settings)
+    flags = given_settings(arguments, Recipe)
     if "u" in flags or "edge_cost" in flags:  # either flag overrides both in the file
         flags = {"u": None, "edge_cost": None} | flags
-    settings = (load_settings(arguments.settings) if arguments.settings else Settings()).replace(**flags)
+    settings = (load_settings(arguments.settings, Recipe) if arguments.settings else Recipe()).overridden(
+        **flags
+    )
+    if tracking := given_settings(arguments, TrackSettings):
+        if not settings.track:
+            raise ValueError(
+                f"--{next(iter(tracking)).replace('_', '-')} is a setting of --track, which is not given"
+            )
+        settings = settings.replace(tracking=settings.tracking.replace(**tracking))
     if arguments.unit and not settings.spacing:
         raise ValueError("--unit is the unit of --spacing, which is not given")
     return settings
@@ -79,25 +108,25 @@ def run(arguments: argparse.Namespace) -> int:
     from dask.utils import parse_bytes
     from tqdm import tqdm
 
-    from ..batch.experiment import run_batch
-    from ..batch.image_tasks import Batch
-    from ..batch.outputs import Outputs
-    from ..files.stored import short_unit
+    from ..batch import run_batch
 
-    batch = Batch(
-        settings,
-        Outputs(arguments.output.resolve()),
-        short_unit(arguments.unit),
-        arguments.chunks and tuple(arguments.chunks),
-        arguments.memory and parse_bytes(arguments.memory),
-    )
-    tell = partial(tqdm.write, file=sys.stderr)
     with _cluster(arguments.scheduler), progress_bar(disable=arguments.quiet) as progress:
-        reports = run_batch(batch, arguments.inputs, arguments.cells, progress, tell)
-    failed = [report.item.name for report in reports if report.status == "failed"]
-    spots = sum(len(report.spots) for report in reports if report.spots is not None)
-    page = arguments.output / "index.html"
-    print(f"{spots:,} spots in {len(reports) - len(failed)} of {len(reports)} images. See {page}")
-    if failed:
-        print(f"ubn-spots: failed: {', '.join(failed)}", file=sys.stderr)
-    return 1 if failed else 0
+        outcome = run_batch(
+            settings,
+            arguments.inputs,
+            arguments.output,
+            cells=arguments.cells,
+            mask=arguments.mask,
+            learn_once=arguments.learn and arguments.learn == "once",
+            exports=arguments.export,
+            unit=arguments.unit,
+            chunks=arguments.chunks,
+            memory=arguments.memory and parse_bytes(arguments.memory),
+            processes=True,
+            progress=progress,
+            tell=partial(tqdm.write, file=sys.stderr),
+        )
+    print(outcome)
+    if outcome.failed:
+        print(f"ubn-spots: failed: {', '.join(outcome.failed)}", file=sys.stderr)
+    return 1 if outcome.failed else 0

@@ -28,8 +28,10 @@ _MOST_PROCESSES = 61 if sys.platform == "win32" else sys.maxsize  # as many as W
 def active_client() -> Any:
     """The `dask.distributed.Client` that is the default, or None."""
     if "distributed" in sys.modules:
+        from distributed import default_client  # which waits if another thread is still importing it
+
         with suppress(ValueError):
-            return sys.modules["distributed"].default_client()
+            return default_client()
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from ..settings import Settings
 from .stored import MICROMETRES, Series, Steps, Stored, short_unit
@@ -18,6 +18,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 VENDOR_SUFFIXES = (".czi", ".nd2", ".lif")
 FILE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".ozx", *VENDOR_SUFFIXES)
 """The files that `read_image` opens. It also opens zarr folders, whatever their name."""
+Given = TypeVar("Given", bound=Settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,10 @@ class ImageFile:
     numbers: Any
     """The stored values, as a label image needs them: `data` before any inversion or palette."""
 
+    @overload
+    def complete(self, settings: None = None) -> Settings: ...
+    @overload
+    def complete(self, settings: Given) -> Given: ...
     def complete(self, settings: Settings | None = None) -> Settings:
         """`settings`, with the file's axes, pixel size and frame interval wherever it leaves them open."""
         settings = settings or Settings()
