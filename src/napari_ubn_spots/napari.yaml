@@ -9,6 +9,9 @@ contributions:
     - id: napari-ubn-spots.analyse
       title: Analyse spots
       python_name: napari_ubn_spots.widgets.analyse.widget:AnalyseWidget
+    - id: napari-ubn-spots.tracks
+      title: Track spots
+      python_name: napari_ubn_spots.widgets.analyse.tracks:TracksWidget
     - id: napari-ubn-spots.outliers
       title: Outlier regression
       python_name: napari_ubn_spots.widgets.outliers:OutlierWidget
@@ -30,6 +33,9 @@ contributions:
     - id: napari-ubn-spots.sample.two_colours
       title: Two colours sample
       python_name: napari_ubn_spots.samples:two_colours
+    - id: napari-ubn-spots.sample.vesicles
+      title: Moving vesicles sample
+      python_name: napari_ubn_spots.widgets.analyse.tracks.sample:vesicles
     - id: napari-ubn-spots.sample.volume
       title: 3D sample
       python_name: napari_ubn_spots.samples:volume
@@ -47,6 +53,8 @@ contributions:
       display_name: Detect spots
     - command: napari-ubn-spots.analyse
       display_name: Analyse spots
+    - command: napari-ubn-spots.tracks
+      display_name: Track spots
     - command: napari-ubn-spots.outliers
       display_name: Outlier regression
   readers:
@@ -56,13 +64,14 @@ contributions:
   writers:
     - command: napari-ubn-spots.write
       display_name: spots with their review
-      layer_types: ["image*", "labels*", "points*", "shapes*"]
+      layer_types: ["image*", "labels*", "points*", "shapes*", "tracks*", "vectors*"]
       filename_extensions: [".ubnspots"]
   menus:
     napari/layers/segment:
       - command: napari-ubn-spots.detect
     napari/layers/measure:
       - command: napari-ubn-spots.analyse
+      - command: napari-ubn-spots.tracks
       - command: napari-ubn-spots.outliers
   sample_data:
     - key: nuclei
@@ -77,6 +86,9 @@ contributions:
     - key: two_colours
       display_name: Two colours of RNA
       command: napari-ubn-spots.sample.two_colours
+    - key: vesicles
+      display_name: Moving vesicles
+      command: napari-ubn-spots.sample.vesicles
     - key: volume
       display_name: Blobs in 3D
       command: napari-ubn-spots.sample.volume

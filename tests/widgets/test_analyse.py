@@ -1,8 +1,11 @@
 """The Analyse spots dock, on a real viewer."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 from napari_ubn_spots.analysis.recipe import Recipe
 from napari_ubn_spots.files.settings import load_settings
@@ -76,12 +79,18 @@ def test_layers_are_channels_and_the_recipe_goes_to_a_file_and_back(
     assert [role.value for role in analyse.choices.roles.values()] == ["puncta", "nuclei"]
     plain = press()
     assert plain.cells["mean_intensity_c1"].min() > plain.cells["mean_intensity_c0"].max()
+    viewer.layers.move(viewer.layers.index(foci), len(viewer.layers))
     analyse.choices.form["grow"].value = "4"
     with ViewerResults.of(viewer).made_from(foci)[0].changing() as review:
         review.select(min_probability=0.8)
     finish(analyse)
     assert analyse.found.cells["nuclear_size"].tolist() == plain.cells["cell_size"].tolist()
     assert (analyse.marks.layer("cells").data > 0).sum() == analyse.found.cells["cell_size"].sum()
+
+    choose_path(tmp_path / "cells.tif")
+    analyse.cells.buttons["Export masks…"].click()
+    finish(analyse)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "cells.tif"), analyse.found.labels)
 
     choose_path(tmp_path / "recipe.json")
     analyse.save_button.click()
@@ -142,3 +151,26 @@ def test_what_is_in_the_way_is_said(viewer, analyse, press, image):
     analyse.choices.roles[1].value = "puncta"
     assert press().cells.empty
     assert "No nuclei were found" in analyse.run_bar.status.text()
+
+
+def test_a_folder_is_run_cancelled_and_compared(viewer, analyse, finish, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_ubn_spots.widgets.common.dialogs.folder_to_open", lambda *_: tmp_path)
+    folder = analyse.folder
+    folder.sample_button.click()
+    for path in tmp_path.rglob("field2.tif"):  # half the images will do
+        path.unlink()
+    folder.run_bar.run_button.click()
+    assert folder.run_bar.busy, folder.run_bar.status.text()
+    folder.run_bar.cancel_button.click()
+    for job in threading.enumerate():
+        if job.name == "ubn-spots-job":
+            job.join()
+    assert folder.outcome is None and not list(tmp_path.rglob("index.html"))
+
+    folder.run_bar.run_button.click()
+    finish(folder.run_bar)
+    assert "6 of 6 images" in folder.run_bar.status.text()
+    treated = folder.outcome.comparisons[0].effects.loc["treated"]
+    assert treated["ratio_lower"] < 2 < treated["ratio_upper"] and treated["replicates"] == 3
+    assert "times control" in folder.answer.text() and folder.plot.axes.collections
+    assert "one calibration for all images" in folder.outcome.page.read_text("utf-8")

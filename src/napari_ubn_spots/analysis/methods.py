@@ -77,7 +77,7 @@ def _detection(what: str, settings: Settings) -> str:
         if not settings.held or name.startswith(("min", "max", "engine"))
     ]
     details += ["one calibration for all images"] * bool(settings.held)
-    details += ["taught with examples"] * bool(getattr(settings, "lesson", None))
+    details += ["taught with examples"] * bool(settings.lesson)
     where = "" if settings.channel is None else f" in channel {settings.channel}"
     rest = f" ({', '.join(details)})" if details else ""
     return f"{what}{where} were kept if their probability was at least {settings.min_probability:g}{rest}."

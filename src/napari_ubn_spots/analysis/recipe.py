@@ -170,7 +170,10 @@ class Recipe(Settings):
 
     def _for_channel(self, base: Settings, own: Settings | None, channel: int | None) -> Settings:
         of_the_image = {name: getattr(self, name) for name in _OF_THE_IMAGE}
-        return base.replace(**(_given(own) if own else {}) | of_the_image | {"channel": channel})
+        changes = _given(own) if own else {}
+        if changes.get("kind", base.kind) != base.kind:  # a lesson is for one kind of spot
+            changes.setdefault("lesson", None)
+        return base.replace(**changes | of_the_image | {"channel": channel})
 
     def with_detections(self, detections: Mapping[str, Settings]) -> Self:
         """The recipe whose `detections` are these, such as settings that hold a calibration or a lesson."""

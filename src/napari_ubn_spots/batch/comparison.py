@@ -16,7 +16,7 @@ from ..analysis.recipe import Recipe
 from ..compute.atomic import replacing
 from ..files.settings import load_settings
 from ..files.tables import write_table
-from .outputs import Outputs
+from .outputs import SETTINGS_USED, Outputs
 
 FOLDER = "comparison"
 TABLES = {"cells": "cells.csv", "images": "summary.csv", "tracks": "tracks.csv"}
@@ -44,8 +44,9 @@ def compare_batch(
         raise ValueError(
             f"{folder} is not a finished batch: it has no summary.csv. Run ubn-spots detect first"
         )
-    with Outputs(folder.resolve()).held():
-        settings = folder / "settings_used.json"
+    outputs = Outputs(folder.resolve())
+    with outputs.held():
+        settings = folder / SETTINGS_USED
         recipe = load_settings(settings, Recipe) if settings.is_file() else None
         images, notes = _images(folder, conditions or (recipe and recipe.conditions) or None)
         if recipe is None or not _is_held(recipe):
@@ -63,7 +64,8 @@ def compare_batch(
         unit = next(iter(images["unit"].dropna()), None) if "unit" in images else None
         given = (folder / TABLES["cells"]).is_file() and recipe is not None and recipe.nuclei is None
         methods = [methods_paragraph(recipe, one, unit=unit, given_cells=given) for one in found]
-        _add_to_page(folder, [_save(*pair, folder / FOLDER) for pair in zip(found, methods, strict=True)])
+        place = outputs.claim(FOLDER)
+        _add_to_page(folder, [_save(*pair, place) for pair in zip(found, methods, strict=True)])
     return found
 
 

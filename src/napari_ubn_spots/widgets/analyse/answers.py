@@ -13,6 +13,7 @@ from ...analysis.cells import Measurements
 from ...analysis.colocalisation import Colocalisation
 from ...analysis.figures import draw_distances, save_figure
 from ...compute.progress import Progress
+from ...files.export import write_labels
 from ...files.tables import write_table
 from ..common.controls import button, row, stack
 from ..common.frame_table import FrameTable
@@ -55,6 +56,9 @@ class CellsPanel(_Panel):
             self._offer("Export cells…", "A row for each cell and channel.", "cells.csv", _CSV, _write_cells),
             self._offer(
                 "Export spots…", "A row for each spot, with its cell.", "spots.csv", _CSV, _write_spots
+            ),
+            self._offer(
+                "Export masks…", "The cells as a label TIFF.", "cells.tif", "TIFF (*.tif)", _write_masks
             ),
         )
         stack(self, self.note, self.table, row(*buttons))
@@ -103,6 +107,11 @@ def _write_cells(found: Measurements, path: Path, _: Progress) -> None:
 
 def _write_spots(found: Measurements, path: Path, _: Progress) -> None:
     write_table(found.spots, path)
+
+
+def _write_masks(found: Measurements, path: Path, progress: Progress) -> None:
+    result = next(iter(found.results.values()))
+    write_labels(found.labels, result.layout, result.unit, path, progress)
 
 
 def _write_pairs(found: Measurements, path: Path, _: Progress) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image
@@ -11,10 +12,11 @@ from ..common.controls import users_layers
 from ..common.placement import placement_of
 from ..detect.layer_sync import ResultLayers
 from ..detect.results import ViewerResults
-from ..detect.source import Source, origin_of, read_source
+from ..detect.source import Origin, Source, origin_of, read_source
 
 _COLOURS = ("red", "green", "blue")
 _OF_THE_SOURCE = ("axes", "spacing", "frame_interval", "channel")
+_arrivals: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,13 @@ def read_channels(viewer: Any, layer: Any, typed: Settings) -> dict[int, Channel
             c: Channel(names.get(c, ""), replace(source, settings=source.settings.replace(channel=c)))
             for c in range(3 if "S" in layout.axes else layout.length("C"))
         }
-    alike = [other for _, other in users_layers(viewer, Image) if _lies_on(other, layer)]
+    images = [other for _, other in users_layers(viewer, Image)]
+    for other in images:  # so that dragging a layer does not renumber the channels
+        _arrivals.setdefault(other, max(_arrivals.values(), default=0) + 1)
+    alike = sorted((other for other in images if _lies_on(other, layer)), key=_arrivals.__getitem__)
     origins = [origin if other is layer else origin_of(other) for other in alike]
     found = [(one, own) for one, own in zip(alike, origins, strict=True) if _same_image(own, origin)]
-    numbers = [getattr(own, "channel", None) for _, own in found]
+    numbers = [own.channel for _, own in found]
     known = None not in numbers and len(set(numbers)) == len(numbers)
     channels = {
         (numbers[place] or 0) if known else place: Channel(one.name, read_source(one, own, typed))
@@ -69,7 +74,7 @@ def _lies_on(other: Any, layer: Any) -> bool:
     )
 
 
-def _same_image(own: Any, origin: Any) -> bool:
+def _same_image(own: Origin, origin: Origin) -> bool:
     """Channels may come from a file each, but those of two files with several are two images."""
-    split = any(getattr(one, "channel", None) is not None for one in (own, origin))
+    split = any(one.channel is not None for one in (own, origin))
     return own.path == origin.path or not split

@@ -19,11 +19,11 @@ from ..detect.source import describe_source
 from .channels import Channel, read_channels
 
 UNUSED = "not used"
-NONE = ()  # magicgui does not announce the choice of None
 _ROLES = (NUCLEI, "puncta", "regions", UNUSED)
 _NUCLEAR_STAIN = re.compile("dapi|hoechst|nucl|draq|h2b|blue", re.IGNORECASE)
 _OF_THE_IMAGE, _OF_PAIRS = ("axes", "spacing"), ("shift", "max_distance")
 _ALWAYS = (*_OF_THE_IMAGE, "nuclei", "spots", "colocalise", "conditions", "control")
+_LOADED = ("spacing", "grow", "conditions", "control", *_OF_PAIRS)
 _LONGEST_NAME = 22
 
 
@@ -37,6 +37,7 @@ class Choices(QWidget):
         self.roles: dict[int, ComboBox] = {}
         self.loaded: Recipe | None = None
         """A recipe from a file, whose settings the next Run fits with."""
+        self._carried: dict[str, Any] = {}  # what a loaded recipe holds that has no control here
         self._problem, self._is_guessing = "", True
         self.form, self.reading = SettingsForm(Recipe, self), Note()
         self.image = choice(
@@ -71,10 +72,6 @@ class Choices(QWidget):
         self._read()
 
     @property
-    def cells_layer(self) -> Any:
-        return None if self.cells.value == NONE else self.cells.value
-
-    @property
     def are_layers(self) -> bool:
         """Whether each channel is a layer of its own."""
         return all(channel.source.settings.channel is None for channel in self.channels.values())
@@ -94,11 +91,9 @@ class Choices(QWidget):
         spots, nuclei = self._with_role("puncta", "regions"), self._with_role(NUCLEI)
         if not spots:
             raise ValueError("Say which channel holds the spots: puncta or regions.")
-        self.form.show(
-            spots=tuple(spots), nuclei=nuclei[0] if nuclei else None, colocalise=self.pair.value or None
-        )
+        self.form.show(spots=tuple(spots), nuclei=nuclei[0] if nuclei else None, colocalise=self.pair.value)
         names = [*_ALWAYS, *(_OF_PAIRS if self.pair.value else ()), *["grow"] * self._can_grow]
-        recipe = self.form.settings(*names)
+        recipe = self.form.settings(*names).replace(**self._carried)
         detections = {NUCLEI: self._settings(nuclei[0], "regions")} if nuclei else {}
         detections |= {detection_name(c): self._settings(c, self.roles[c].value) for c in spots}
         return recipe.with_detections(detections)
@@ -119,21 +114,22 @@ class Choices(QWidget):
     def load(self, recipe: Recipe) -> None:
         if recipe.is_plain:
             raise ValueError("These are the settings of one detection: load them in Detect spots.")
-        self.form.show(
-            **{name: getattr(recipe, name) for name in ("grow", "conditions", "control", *_OF_PAIRS)}
-        )
-        detections = recipe.replace(axes="CYX", spacing=None).detections(
-            (max(self.channels, default=0) + 1, 2, 2)
-        )
+        if recipe.axes and len(recipe.axes) == getattr(self.image.value, "ndim", 0):
+            self.form["axes"].value = recipe.axes
+        shape = (max(self.channels, default=0) + 1, 2, 2)
+        detections = recipe.replace(axes="CYX", spacing=None).detections(shape)
+        self.form.show(**{name: getattr(recipe, name) for name in _LOADED})
+        self._carried = {name: getattr(recipe, name) for name in ("track", "tracking", "frame_interval")}
+        self._read()
         wanted = {one.channel: NUCLEI if name == NUCLEI else one.kind for name, one in detections.items()}
         for c, role in self.roles.items():
             role.value = wanted.get(c, UNUSED)
-        self.loaded, self.pair.value = recipe, recipe.colocalise or NONE
+        self.loaded, self.pair.value = recipe, recipe.colocalise
         self.settle()
 
     @property
     def _can_grow(self) -> bool:
-        return bool(self._with_role(NUCLEI)) and self.cells_layer is None
+        return bool(self._with_role(NUCLEI)) and self.cells.value is None
 
     def _with_role(self, *wanted: str) -> list[int]:
         return [c for c, role in self.roles.items() if role.value in wanted]
@@ -142,11 +138,11 @@ class Choices(QWidget):
         own = [channel.shown_in(self._results) for channel in self.used().values()]
         layers = users_layers(self._viewer, Labels, Shapes)
         others = [pair for pair in layers if (self._results.showing(pair[1]) or pair) not in own]
-        return [("nuclei" if self._with_role(NUCLEI) else "whole image", NONE), *others]
+        return [("nuclei" if self._with_role(NUCLEI) else "whole image", None), *others]
 
     def _pair_choices(self) -> list[tuple[str, Any]]:
         pairs = permutations(self._with_role("puncta", "regions"), 2)
-        return [("no", NONE), *((f"channel {a} with {b}", (a, b)) for a, b in pairs)]
+        return [("no", None), *((f"channel {a} with {b}", (a, b)) for a, b in pairs)]
 
     def _read(self) -> None:
         before, self.channels, self._problem = self.channels, {}, ""
@@ -209,8 +205,8 @@ class Choices(QWidget):
         for c, role in (roles | dict.fromkeys(nuclei, NUCLEI)).items():
             _set(self.roles[c], role)
         self._reset_jobs()
-        _set(self.cells, given[-1] if given and not nuclei else NONE)
-        _set(self.pair, NONE)
+        _set(self.cells, given[-1] if given and not nuclei else None)
+        _set(self.pair, None)
         self._suggest_pair()
 
     def _suggest_pair(self) -> None:

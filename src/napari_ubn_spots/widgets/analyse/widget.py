@@ -28,6 +28,7 @@ from ..detect.results import ViewerResults
 from ..detect.source import Source
 from .answers import CellsPanel, PairsPanel, Writer
 from .choices import Choices
+from .folder import FolderPanel
 from .marks import Marks
 
 _JSON = "Settings (*.json)"
@@ -54,6 +55,7 @@ class AnalyseDock(QScrollArea):
             Marks(viewer),
         )
         self.cells, self.pairs = CellsPanel(self._export), PairsPanel(viewer, self._export)
+        self.folder = FolderPanel(viewer, self.choices)
         self.tabs, self.updating, self.warming = QTabWidget(), Worker(self), Worker(self)
         self._due = QTimer(self)
         self._due.setSingleShot(True)
@@ -84,6 +86,7 @@ class AnalyseDock(QScrollArea):
         self.choices.more_fold.addWidget(files)
         for title, panel in {"Cells": self.cells, "Pairs": self.pairs}.items():
             self.tabs.setTabVisible(self.tabs.addTab(panel, title), False)
+        self.tabs.addTab(self.folder, "Folder")
         fill_page(self, self.choices, self.run_bar, rest=self.tabs, width=340)
 
     def _wire(self) -> None:
@@ -109,7 +112,7 @@ class AnalyseDock(QScrollArea):
             self.run_bar.block(str(error))
         else:
             self.run_bar.block("")
-        if (layer := self.choices.cells_layer) is not self._cells_layer:
+        if (layer := self.choices.cells.value) is not self._cells_layer:
             if self._cells_layer is not None:
                 self._cells_layer.events.disconnect(self)
             self._cells_layer = layer
@@ -157,7 +160,7 @@ class AnalyseDock(QScrollArea):
 
     def _measuring(self, fitted: dict[str, ResultLayers]) -> Callable[[Progress], Measurements]:
         """The job that tabulates the results as they are now."""
-        layer, sources = self.choices.cells_layer, {c: one.source for c, one in self.choices.channels.items()}
+        layer, sources = self.choices.cells.value, {c: one.source for c, one in self.choices.channels.items()}
         cells = None if layer is None else mask_from(_first_spots(fitted).link.grid, layer)
         first = next(iter(sources.values()))
         image = {c: one.data for c, one in sources.items()} if first.settings.channel is None else first.data
@@ -195,7 +198,7 @@ class AnalyseDock(QScrollArea):
         first, before, selected = _first_spots(fitted), self.found, self._viewer.layers.selection.active
         self.found, grid = found, first.link.grid
         # On a layer with a channel slider, the nuclei's own outlines are not in view beside the spots.
-        outline = self.choices.cells_layer is None and ("nuclear_count" in found.cells or "C" in grid.axes)
+        outline = self.choices.cells.value is None and ("nuclear_count" in found.cells or "C" in grid.axes)
         self.marks.show(found, grid, self._name, outline, restore=self._after_run)
         self.tabs.setTabVisible(self.tabs.indexOf(self.cells), found.labels is not None)
         self.tabs.setTabVisible(self.tabs.indexOf(self.pairs), found.pairs is not None)
@@ -224,12 +227,18 @@ class AnalyseDock(QScrollArea):
         def begin() -> None:
             self.run_bar.require_idle()
             measure = self._measuring(self._fitted())  # afresh, so that no edit is missed
-            if path := dialogs.path_to_save(self, f"{self._name} {ending}", filters):
-                self.run_bar.start(
-                    lambda progress: write(measure(progress.part(0, 0.5)), path, progress.part(0.5, 1)),
-                    lambda _: self.run_bar.say(f"Saved {path.name}"),
-                    must_finish=True,
-                )
+            path = dialogs.path_to_save(self, f"{self._name} {ending}", filters)
+            if path is None:
+                return
+            inputs = [layer.source.path for layer in self._viewer.layers]
+            inputs += [channel.source.origin.path for channel in self.choices.channels.values()]
+            if path.resolve() in {Path(one).resolve() for one in inputs if one}:
+                raise ValueError(f"{path} is an input, so it is not overwritten.")
+            self.run_bar.start(
+                lambda progress: write(measure(progress.part(0, 0.5)), path, progress.part(0.5, 1)),
+                lambda _: self.run_bar.say(f"Saved {path.name}"),
+                must_finish=True,
+            )
 
         self.run_bar.attempt(begin)
 
