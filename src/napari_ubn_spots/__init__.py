@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .analysis.cells import measure_cells as measure_cells
+    from .analysis.colocalisation import colocalise as colocalise
+    from .analysis.conditions import compare_conditions as compare_conditions
+    from .analysis.tracks import track_spots as track_spots
     from .compute.progress import Cancelled as Cancelled
     from .compute.progress import Progress as Progress
     from .detect.array import detect_spots as detect_spots
@@ -16,12 +20,15 @@ if TYPE_CHECKING:
     from .outliers.result import OutlierFit as OutlierFit
     from .result import SpotResult as SpotResult
     from .review.robustness import check_robustness as check_robustness
+    from .review.teacher import Teacher as Teacher
+    from .settings import Lesson as Lesson
     from .settings import NoiseModel as NoiseModel
     from .settings import Settings as Settings
 
 # Imported on first use, so that napari's plugin discovery and `--help` stay quick.
 _MODULE_OF = {
     "Cancelled": "compute.progress",
+    "Lesson": "settings",
     "NoiseModel": "settings",
     "OutlierFit": "outliers.result",
     "OutlierWarning": "outliers.fit",

@@ -113,3 +113,13 @@ def test_a_cell_that_covers_the_image_has_the_images_count_interval():
     columns = ["count", "count_lower", "count_upper"]
     assert result.summary["count_lower"].item() < result.summary["count_upper"].item()
     assert result.count_in_cells(np.ones(SHAPE, int))[1][columns].equals(result.summary[columns])
+
+
+@pytest.mark.parametrize(("pitch", "radius"), [(9, 3), (12, 4.5), (16, 5)])
+def test_a_tight_lattice_is_no_pattern_of_the_sensor(pitch, radius):
+    row = np.round(Y / (0.87 * pitch))
+    across = (X + pitch / 2 * (row % 2)) % pitch - pitch / 2
+    image = 5.0 * (np.hypot(Y - 0.87 * pitch * row, across) < radius) + np.random.default_rng(0).normal(
+        size=SHAPE
+    )
+    assert np.array_equal(prepared(image).raw[0], image)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def load(array: Any) -> Array:
     So a task reads its own input, and dask holds no chunk in memory for a neighbour's sake.
     """
     if hasattr(array, "compute"):
-        on_cluster = "distributed" in sys.modules and sys.modules["distributed"].futures_of(array)
+        on_cluster = "distributed" in sys.modules and import_module("distributed").futures_of(array)
         array = array.compute(scheduler=None if on_cluster else "synchronous")
     return _in_memory(array)
 

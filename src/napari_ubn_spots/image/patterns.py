@@ -12,12 +12,21 @@ from ..settings import NoiseModel
 
 _LEAST_SIDE, _MOST_SIDE, _MOST_PLANES = 48, 192, 9
 _STRIPED = 2.0  # what the two halves of the lines share, over how they differ; 1 without stripes
-_WIDEST_STRIPE = 16.0  # pixels; a slower change from line to line may be the specimen's
+_TILE = 12
+_PLAIN = 1.6  # times the variance of the noise and the pattern
+_WIDEST_STRIPE = 40.0  # pixels; a slower change from line to line may be the specimen's
 _PERIODS = 2.5, 24.0  # pixels
 _RIPPLE_PEAK = 60.0  # times the power at the frequencies round it; noise reaches about 20
 _RIPPLE_ALONE = 6.0  # times any other peak. A regular specimen has many
 _STRONGEST_RIPPLE = 3.0  # noise SDs
 _RIPPLE_REACH = 24.0  # pixels over which its phase is taken as steady
+
+
+def _plain_variance(planes: Floats, along: int | tuple[int, int]) -> float:
+    """The variance along some axes within the plainer tiles. A specimen that is regular all over has none."""
+    rows, columns = planes.shape[1] // _TILE, planes.shape[2] // _TILE
+    tiles = planes[:, : rows * _TILE, : columns * _TILE].reshape(-1, _TILE, columns, _TILE)
+    return float(np.quantile(tiles.var(along, keepdims=True).mean((1, 3)), 0.25))
 
 
 def _has_stripes(planes: Floats) -> bool:
@@ -27,7 +36,7 @@ def _has_stripes(planes: Floats) -> bool:
     bends *= energy <= np.median(energy, axis=1, keepdims=True)  # the rows with the least of the specimen
     first, second = (2 * half.mean(1) for half in np.array_split(bends, 2, axis=1))
     shared, differing = np.median(np.abs([first + second, first - second]).reshape(2, -1), axis=1)
-    return bool(shared > _STRIPED * differing and shared > 1)
+    return bool(shared > _STRIPED * differing and shared > 1 and _plain_variance(planes, 1) < _PLAIN)
 
 
 def _ripple(planes: Floats) -> tuple[float, float] | None:
@@ -50,7 +59,8 @@ def _ripple(planes: Floats) -> tuple[float, float] | None:
         return None
     for row, column in [(y, x), (height // 2 * 2 - y, width // 2 * 2 - x)]:
         excess[row - 3 : row + 4, column - 3 : column + 4] = 0
-    if height_of_peak - excess.max() < np.log(_RIPPLE_ALONE):
+    is_alone = height_of_peak - excess.max() > np.log(_RIPPLE_ALONE)
+    if not is_alone or _plain_variance(planes, (1, 3)) > _PLAIN * (1 + amplitude**2 / 2):
         return None
 
     def refined(frequencies: Floats, at: np.intp, line: Floats) -> float:
