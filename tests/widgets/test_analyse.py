@@ -174,3 +174,24 @@ def test_a_folder_is_run_cancelled_and_compared(viewer, analyse, finish, tmp_pat
     assert treated["ratio_lower"] < 2 < treated["ratio_upper"] and treated["replicates"] == 3
     assert "times control" in folder.answer.text() and folder.plot.axes.collections
     assert "one calibration for all images" in folder.outcome.page.read_text("utf-8")
+
+
+def test_in_a_stack_a_row_goes_to_its_slice_and_the_pairs_tab_copes_with_regions(
+    viewer, analyse, press, finish
+):
+    z, y, x = np.ogrid[:24, :48, :48]
+    ball = (z - 16) ** 2 * 4 + (y - 24) ** 2 + (x - 24) ** 2 <= 10**2
+    light = np.exp(-((z - 16) ** 2 + (y - 22) ** 2 + (x - 25) ** 2) / 3)
+    stack = np.random.default_rng(1).poisson(np.stack([20 + 150 * ball, 20 + 300 * light], 1))
+    viewer.add_image(stack, axis_labels=("z", "c", "y", "x"), scale=(2, 1, 1, 1))
+    viewer.dims.set_point(0, 0)
+    (cell,) = press().cells["cell"]
+    assert not len(analyse.marks.layer("counts").data)
+    analyse.cells.table.selectRow(0)
+    analyse.marks.write_counts()
+    assert viewer.dims.point[:2] == (32, 1) and texts(analyse) == {f"#{cell}: 1"}
+    analyse.choices.roles[0].value = "regions"
+    analyse.choices.pair.value = (1, 0)
+    finish(analyse)
+    assert analyse.found.pairs.near == 1 and analyse.marks.layer("counts") is None
+    assert analyse.pairs.plot.axes.get_ylabel() == "spots on regions"

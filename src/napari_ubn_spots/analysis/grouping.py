@@ -10,6 +10,7 @@ import pandas as pd
 from ..files.tables import read_table
 
 FOLDERS = "folders"
+_NEEDED = ["condition", "file"]
 _FIELDS = ("condition", "replicate")
 
 
@@ -86,9 +87,13 @@ def _from_pattern(files: Sequence[str], pattern: str) -> pd.DataFrame:
 
 def _from_table(files: Sequence[str], sheet: pd.DataFrame) -> pd.DataFrame:
     sheet = sheet.rename(columns=lambda name: str(name).strip().casefold())
-    if not {"file", "condition"} <= set(sheet):
+    if sorted(name for name in sheet.columns if name in ("file", *_FIELDS)) not in (
+        _NEEDED,
+        [*_NEEDED, "replicate"],
+    ):
         raise ValueError(
-            f"a table of conditions needs the columns file and condition, but has {', '.join(sheet.columns)}"
+            "a table of conditions needs one column each for file and condition, "
+            f"but has {', '.join(sheet.columns)}"
         )
     sheet = sheet[[name for name in ("file", *_FIELDS) if name in sheet]].fillna("").astype(str)
     sheet = sheet.apply(lambda column: column.str.strip()).query("file != ''").drop_duplicates()

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, FileEdit, LineEdit
 from napari.layers import Layer
 from qtpy.QtCore import QUrl
@@ -22,6 +23,7 @@ from ..common.running import Note, RunBar
 from ..detect.launch import image_layers
 from .choices import Choices
 
+_FOLDER = FileDialogMode.EXISTING_DIRECTORY
 _MOST_REMARKS = 5
 
 
@@ -30,8 +32,10 @@ class FolderPanel(QWidget):
         super().__init__()
         self._choices, self._viewer = choices, viewer
         self.outcome: Outcome | None = None
-        self.images = FileEdit(mode="d", label="Images", tooltip="The folder of images, with its subfolders.")
-        self.output = FileEdit(mode="d", label="Results", tooltip="The folder to write to.")
+        self.images = FileEdit(
+            mode=_FOLDER, label="Images", tooltip="The folder of images, with its subfolders."
+        )
+        self.output = FileEdit(mode=_FOLDER, label="Results", tooltip="The folder to write to.")
         self.masks = LineEdit(
             label="Cell masks",
             tooltip="A folder of label images named like the images, or a pattern such as {stem}_cells.tif.",
