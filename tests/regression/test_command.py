@@ -87,11 +87,13 @@ def test_settings_and_several_predictors_are_passed_on(run, capsys):
         (TABLE.assign(unit="µm").to_csv().encode("cp1252"), ["--encoding", "cp1252"]),
         (CLEAN.replace("x,y\n", "X,Y\nSpot x,Spot y\nX,Y\n(micron),\n"), []),  # as TrackMate's
         (CLEAN.replace("x,y\n", "x,y\nµm,a.u.\n"), []),
+        (CLEAN.replace("x,y\n", "x,y\nµm,a.u.\n"), ["--skip-rows", "1"]),
+        (CLEAN + " \n,\n", []),
         ("sep=;\n" + CLEAN.replace(",", ";"), []),
         ("\n,\n" + CLEAN, []),
         (CLEAN.replace("\n", ",\n"), []),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_tables_as_people_save_them_give_the_clean_result(run, expected, content, options):
     assert run(content, *options) == 0

@@ -38,7 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = OutlierSettings().replace(**given_settings(arguments, OutlierSettings))
     output = _checked_output(arguments.table, arguments.output, arguments.plot)
-    table = TableFile.read(arguments.table, arguments.decimal, arguments.encoding, arguments.skip_rows)
+    table = TableFile.read(
+        arguments.table, arguments.decimal, arguments.encoding, arguments.skip_rows, arguments.y
+    )
     if table.header_rows:
         print(f"Left out {table.header_rows} row(s) of names or units under the header.", file=sys.stderr)
     x, y = pd.concat(map(table.column, arguments.x), axis=1), table.column(arguments.y)

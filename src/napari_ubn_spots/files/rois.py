@@ -18,6 +18,7 @@ from ..result import SpotResult
 from ..result.rows import rows_by_frame
 
 _WIDEST = 60_000  # pixels; the format holds coordinates in 16 bits
+_VERSION = 228  # of the format; before 222 it had no subpixel coordinates
 _MOVE, _LINE, _CLOSE = 0, 1, 4  # the steps of a composite ROI's path
 
 
@@ -85,7 +86,9 @@ def _outlines(plane: Array) -> Iterator[tuple[int, ImagejRoi]]:
 
 def _roi(kind: ROI_TYPE, points: Array) -> ImagejRoi:
     (left, top), (right, bottom) = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
-    roi = ImagejRoi(roitype=kind, left=int(left), top=int(top), right=int(right), bottom=int(bottom))
+    roi = ImagejRoi(
+        version=_VERSION, roitype=kind, left=int(left), top=int(top), right=int(right), bottom=int(bottom)
+    )
     roi.options, roi.n_coordinates = ROI_OPTIONS.SUB_PIXEL_RESOLUTION, len(points)
     roi.integer_coordinates = np.rint(points - (left, top)).astype(np.int32)
     roi.subpixel_coordinates = points.astype(np.float32)
@@ -98,7 +101,12 @@ def _composite(loops: list[Array]) -> ImagejRoi:
     for loop in loops:
         path += [*np.column_stack([[_MOVE] + [_LINE] * (len(loop) - 1), loop]).ravel(), _CLOSE]
     roi = ImagejRoi(
-        roitype=ROI_TYPE.RECT, left=bounds.left, top=bounds.top, right=bounds.right, bottom=bounds.bottom
+        version=_VERSION,
+        roitype=ROI_TYPE.RECT,
+        left=bounds.left,
+        top=bounds.top,
+        right=bounds.right,
+        bottom=bounds.bottom,
     )
     roi.multi_coordinates, roi.shape_roi_size = np.array(path, np.float32), len(path)
     return roi

@@ -16,7 +16,7 @@ _FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$)"
 def read_table(path: str | Path, encoding: str = "utf-8-sig", skip_rows: int = 0) -> pd.DataFrame:
     """The cells of a table as they were typed, under the names in its first row.
 
-    Commas, semicolons or tabs part the columns. Empty cells are "", and names may repeat.
+    Commas, semicolons or tabs part the columns. Empty rows are left out, and names may repeat.
     """
     try:
         lines = Path(path).read_text(encoding).lstrip("\ufeff").split("\n")
@@ -35,7 +35,7 @@ def read_table(path: str | Path, encoding: str = "utf-8-sig", skip_rows: int = 0
     mark = stated[1] if stated else _separator(lines[first])
     reader = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=mark, skipinitialspace=mark == " ")
     try:
-        names, *rows = (row for row in reader if row)
+        names, *rows = (row for row in reader if "".join(row).strip())
     except csv.Error as error:
         raise ValueError(
             f"{path} is not a table: line {first + reader.line_num} has an open quote"

@@ -1,6 +1,7 @@
 """A table on disk as the regression's input, and as its output with the probabilities added."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -26,18 +27,20 @@ class TableFile:
     """How many rows of names or units lay under the header, and are left out."""
 
     @classmethod
-    def read(cls, path: Path, decimal: str, encoding: str, skip_rows: int) -> Self:
+    def read(cls, path: Path, decimal: str, encoding: str, skip_rows: int, response: str) -> Self:
+        """Rows to skip are those under the names, as in TrackMate's, if only the first names `response`."""
         cells = read_table(path, encoding, skip_rows)
+        if skip_rows and not _named(cells, response):
+            with suppress(ValueError):
+                whole = read_table(path, encoding)
+                cells = whole if _named(whole, response) else cells
         _refuse_summary_rows(cells)
         header_rows = _count_header_rows(cells)
         return cls(cells.iloc[header_rows:].reset_index(drop=True), decimal, header_rows)
 
     def column(self, wanted: str) -> "pd.Series[float]":
-        """The numbers under a name, whose letter case matters only where it tells two columns apart."""
-        names = list(self.cells.columns)
-        found = [index for index, name in enumerate(names) if name == wanted] or [
-            index for index, name in enumerate(names) if name.strip().casefold() == wanted.strip().casefold()
-        ]
+        """The numbers under a name."""
+        names, found = list(self.cells.columns), _named(self.cells, wanted)
         if len(found) > 1:
             raise ValueError(f"{len(found)} columns are named {wanted!r}. Rename all but one.")
         if not found:
@@ -72,6 +75,14 @@ class TableFile:
         added = fit.table.rename(columns=lambda name: free_name(name, self.cells.columns.__contains__))
         columns = [self._with_points(column) for _, column in self.cells.items()]
         write_table(pd.concat([*columns, added.astype("float32")], axis=1), path)
+
+
+def _named(cells: pd.DataFrame, wanted: str) -> list[int]:
+    """The columns of a name, whose letter case matters only where it tells two columns apart."""
+    names = list(enumerate(cells.columns))
+    return [index for index, name in names if name == wanted] or [
+        index for index, name in names if name.strip().casefold() == wanted.strip().casefold()
+    ]
 
 
 def _count_header_rows(cells: pd.DataFrame) -> int:
