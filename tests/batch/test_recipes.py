@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from distributed import Client
 from PIL import Image
 from roifile import roiread
 
 from napari_ubn_spots import Cancelled, Progress, Settings, load_result, measure_cells, save_result
 from napari_ubn_spots.batch import fits, run_batch
 from napari_ubn_spots.cli import main
+from napari_ubn_spots.files.settings import save_settings
+from napari_ubn_spots.settings import Lesson
 
 Y, X = np.mgrid[:96, :160]
 CENTRES = (48, 42), (48, 118)
@@ -141,6 +144,18 @@ def test_exports_follow_the_threshold():
         assert len(np.unique(tifffile.imread("out/exports/a.tif.labels.tif"))) == count + 1
 
 
+@pytest.mark.parametrize(
+    "flags", [("--channel", "1"), ("--channel", "1", "--chunks", "96"), ("--nuclei", "0", "--spots", "1")]
+)
+def test_a_new_lesson_does_not_refit(monkeypatch, flags):
+    write_cells("in/a.tif", 3)
+    save_settings(Settings(kind="puncta", lesson=Lesson(kind="puncta", intercept=-40)), "taught.json")
+    assert detect("--kind", "puncta", *flags) == 0 and len(table("spots")) == 6
+    monkeypatch.delattr(fits.ImageFits, "_fit")
+    assert detect("--settings", "taught.json", *flags) == 0 and table("spots").empty
+    assert detect("--kind", "puncta", *flags) == 0 and len(table("spots")) == 6
+
+
 def test_a_batch_from_python_reports_and_can_be_cancelled():
     for seed in range(3):
         write_cells(f"in/{seed}.tif", 2, seed)
@@ -151,3 +166,12 @@ def test_a_batch_from_python_reports_and_can_be_cancelled():
     assert not Path("out/summary.csv").exists()
     outcome = run_batch(settings, ["in"], "out")
     assert str(outcome).startswith("12 spots in 3 of 3 images") and outcome.page.is_file()
+
+
+def test_a_recipe_runs_on_a_cluster():
+    for seed in range(4):
+        write_cells(f"in/{'ab'[seed % 2]}/{seed}.tif", 2, seed)
+    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
+        assert detect("--nuclei", "0", "--spots", "1", "--control", "b", "--export", "rois") == 0
+        assert any("_cluster_task" in str(task) for task in client.cluster.scheduler.task_prefixes)
+    assert table("cells")["count"].tolist() == [2] * 8 and len(list(Path("out/exports").rglob("*.zip"))) == 8

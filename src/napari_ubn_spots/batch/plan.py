@@ -25,11 +25,12 @@ from .outputs import Outputs, State
 
 PLAIN = ""
 """The name of the one detection of a recipe that asks for no analysis."""
+_VERSION = version("napari-ubn-spots")
 
 
 def digest(*values: Any) -> str:
     """A hash of `values`, and of the version that works on them."""
-    return hashlib.sha256(repr((version("napari-ubn-spots"), values)).encode()).hexdigest()
+    return hashlib.sha256(repr((_VERSION, values)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
