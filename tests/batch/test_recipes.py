@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from distributed import Client
+from distributed import LocalCluster
 from PIL import Image
 from roifile import roiread
 
@@ -171,7 +171,8 @@ def test_a_batch_from_python_reports_and_can_be_cancelled():
 def test_a_recipe_runs_on_a_cluster():
     for seed in range(4):
         write_cells(f"in/{'ab'[seed % 2]}/{seed}.tif", 2, seed)
-    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
-        assert detect("--nuclei", "0", "--spots", "1", "--control", "b", "--export", "rois") == 0
-        assert any("_cluster_task" in str(task) for task in client.cluster.scheduler.task_prefixes)
+    flags = "--nuclei", "0", "--spots", "1", "--control", "b", "--export", "rois"
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert detect(*flags, "--scheduler", cluster.scheduler_address) == 0
+        assert any("cluster_task" in name for name in cluster.scheduler.task_prefixes)
     assert table("cells")["count"].tolist() == [2] * 8 and len(list(Path("out/exports").rglob("*.zip"))) == 8
