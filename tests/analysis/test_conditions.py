@@ -154,7 +154,7 @@ def groups(files, source=None):
 def test_conditions_come_from_folders_or_a_pattern():
     assert groups(["all/wt/1.tif", "all/ko/1.tif", "all/wt/1.tif"]) == [["wt"], ["ko"], ["wt"]]
     assert groups(["wt/a/1.tif", "ko/b/x/1.tif"]) == [["wt", "a"], ["ko", "b"]]
-    files = ["x/0.5 uM_r1.ome.tif", "x/wt_r2.tif"]
+    files = ["x/0.5\xa0uM_r1.ome.tif", "x/wt_r2.tif"]
     assert groups(files, "{condition}_{replicate}") == [["0.5 uM", "r1"], ["wt", "r2"]]
 
 
@@ -171,6 +171,7 @@ def test_conditions_come_from_a_table_as_text(tmp_path):
         (["a.tif", "ko/b.tif"], None, "a.tif is in no condition's subfolder"),
         (["wt/a.tif", "ko/1/b.tif"], None, "ko/1/b.tif is in a replicate's folder"),
         (["a.tif"], "{condition}_*", "a.tif is not named like"),
+        (["wt_1.tif", "WT_2.tif"], "{condition}_*", "wt, WT differ only in letter case"),
         (["a.tif"], "{dose}", "must hold {condition}"),
         (["a.tif"], "plan.csv", "or a file"),
         (["a.tif"], pd.DataFrame({"file": ["b.tif"], "condition": "wt"}), "a.tif is without a condition"),

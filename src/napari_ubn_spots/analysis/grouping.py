@@ -45,6 +45,11 @@ def assign_conditions(table: pd.DataFrame, source: str | Path | pd.DataFrame | N
         raise ValueError(
             f"conditions={str(source)!r} is not {FOLDERS!r}, a pattern with {{condition}}, or a file"
         )
+    groups = groups.map(lambda name: " ".join(name.split()))
+    for field in groups.columns:
+        names = groups[field].drop_duplicates().astype(str)
+        if alike := list(names[names.str.casefold().duplicated(keep=False)]):
+            raise ValueError(f"the {field}s {', '.join(alike)} differ only in letter case: rename one")
     known = groups.set_axis(files).reindex(table["file"].astype(str)).set_axis(table.index)
     return table.drop(columns=list(_FIELDS), errors="ignore").assign(
         **{name: known[name] for name in known.columns}
