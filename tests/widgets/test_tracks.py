@@ -7,7 +7,7 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_move_callbacks, mouse_press_callbacks, mouse_release_callbacks
 
 from napari_ubn_spots import detect_spots, save_result, track_spots
-from napari_ubn_spots.widgets.analyse.tracks import TracksWidget
+from napari_ubn_spots.widgets.analyse.tracks.sample import vesicles
 from napari_ubn_spots.widgets.detect.results import ViewerResults
 
 
@@ -37,14 +37,11 @@ def show(viewer, tmp_path):
 
 
 @pytest.fixture
-def track(viewer, finish):
+def track(viewer, open_widget, finish):
     """Open the dock, and press Run."""
 
-    def press(dock=None, run=True):
-        if dock is None:
-            widget = TracksWidget(viewer)
-            viewer.window.add_dock_widget(widget)
-            dock = widget.dock
+    def press(run=True):
+        dock = open_widget(viewer, "Track spots").dock
         if run:
             dock.run_bar.run_button.click()
             finish(dock.run_bar)
@@ -109,10 +106,10 @@ def test_cuts_and_joins_can_be_undone_and_are_saved_with_the_result(viewer, show
     click(viewer, dock, 1, 36, 13)
     assert lengths(dock) == [3, 7, 6]
     dock.buttons["Undo"].click()
-    assert lengths(dock) == [3, 8, 5] == lengths(track(dock))
+    assert lengths(dock) == [3, 8, 5] == lengths(track())
 
-    viewer.layers.selection = {shown.main_layer}
-    viewer.layers.save(str(tmp_path / "edited.ubnspots"), selected=True, plugin="napari-ubn-spots")
+    viewer.layers.save(str(tmp_path / "edited.ubnspots"), plugin="napari-ubn-spots")
+    viewer.window.remove_dock_widget("all")
     viewer.layers.clear()
     viewer.open(tmp_path / "edited.ubnspots", plugin="napari-ubn-spots")
     assert lengths(track(run=False)) == [3, 8, 5] and "m tracks" in viewer.layers
@@ -138,7 +135,7 @@ def test_spots_that_are_edited_afterwards_are_noticed(viewer, show, track, found
     qtbot.waitUntil(lambda: "have changed" in dock.verdict.text())
     assert lengths(dock) == [8, 8]
     save_result(shown.result, tmp_path / "added.ubnspots")
-    assert lengths(track(dock)) == [8, 8, 1] and "have changed" not in dock.verdict.text()
+    assert lengths(track()) == [8, 8, 1] and "have changed" not in dock.verdict.text()
     viewer.layers.remove(shown.main_layer)
     for layer in shown.layers.values():
         viewer.layers.remove(layer)
@@ -187,13 +184,12 @@ def test_what_cannot_be_tracked_is_explained(viewer, show, track, movie, qtbot):
     qtbot.waitUntil(lambda: "one frame" in dock.run_bar.status.text())
     show(detect_spots(np.random.default_rng(0).normal(size=(4, 32, 32)), axes="TYX"))
     qtbot.waitUntil(dock.run_bar.run_button.isEnabled)
-    assert "No spot" in track(dock).verdict.text()
+    assert "No spot" in track().verdict.text()
 
 
 def test_the_sample_is_tracked_from_detect_spots(viewer, dock, run, track):
-    from napari_ubn_spots.widgets.analyse.tracks.sample import vesicles
-
     ((data, options, _),) = vesicles()
     viewer.add_image(data[:10], **options)
     run(dock)
-    assert sum(length >= 8 for length in lengths(track())) >= 34
+    tracks = track().tracks.tracks.query("length >= 8")
+    assert len(tracks) >= 34 and tracks["duration_physical"].max() == pytest.approx(1.8)
