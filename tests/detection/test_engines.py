@@ -164,6 +164,13 @@ def test_the_articles_model_learns_its_smoothing_in_any_units_with_no_builtin_sw
     assert metrics.rmse(result.median, 1000 + 50 * scene.signal) < 0.3 * 50
 
 
+def test_the_articles_model_says_when_it_has_not_converged(cmdstan):
+    scene = scenes.square(10_000, np.random.default_rng(0))
+    with pytest.raises(ValueError, match="did not converge"):
+        detect_spots(scene.image, engine="article")
+    assert metrics.rmse(detect_spots(scene.image, engine="stan").median, scene.signal) < 0.3
+
+
 @pytest.mark.parametrize("engine", ["stan", "article"])
 @pytest.mark.parametrize("image", [np.ones((1, 1)), np.ones((8, 8)), np.sin(np.arange(30.0) ** 2)[None]])
 def test_stan_takes_tiny_and_constant_images(cmdstan, engine, image):

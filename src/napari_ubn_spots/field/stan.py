@@ -16,6 +16,7 @@ _SHRINK = 1.7  # the most that s falls from one stage to the next
 _STAGE = Advi(iterations=150, step_size=1.0)
 _SETTLING = Advi(iterations=50, step_size=0.3, gradient_draws=4)
 _ARTICLE = Advi(iterations=2000, step_size=1.0)  # s falls without end, and is by then about 0.1
+_MOST_NOISE = 10.0  # times that of the standardised image
 
 
 def _image_data(model: Model) -> tuple[dict[str, Any], Array]:
@@ -80,7 +81,12 @@ def fit_article(model: Model, u: float | None, seed: int, progress: Progress) ->
     data, linked = _image_data(model)
     data |= {"step": np.array(model.links.steps)[linked], "u": u or ARTICLE_U}
     mean, variance = _ARTICLE.moments("ubn_article", data, seed, progress)
-    s = float(mean[model.values.size])
+    s, noise_sd = mean[model.values.size :].tolist()
+    if noise_sd > _MOST_NOISE:
+        raise ValueError(
+            f"the article's model did not converge: it put the noise at {noise_sd:.0f} times its given or "
+            "measured SD. That happens at contrasts in the thousands. Use the stan or the builtin engine."
+        )
     learned = Links(s, edge_cost_of(data["u"], s), model.links.steps)
     return Field(_as_image(mean, model), _as_image(variance, model), learned)
 
