@@ -172,7 +172,11 @@ def test_a_recipe_runs_on_a_cluster():
     for seed in range(4):
         write_cells(f"in/{'ab'[seed % 2]}/{seed}.tif", 2, seed)
     flags = "--nuclei", "0", "--spots", "1", "--control", "b", "--export", "rois"
-    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    local = {
+        "host": "127.0.0.1",
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None, **local) as cluster:
         assert detect(*flags, "--scheduler", cluster.scheduler_address) == 0
         assert any("cluster_task" in name for name in cluster.scheduler.task_prefixes)
     assert table("cells")["count"].tolist() == [2] * 8 and len(list(Path("out/exports").rglob("*.zip"))) == 8
