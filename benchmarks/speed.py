@@ -1,8 +1,6 @@
 """The speed and memory of spot detection on default settings, beside the peers and against each target.
 
-    uv run --group peers python benchmarks/speed.py [SECTION ...] [--data DIR]
-
-`stan` needs CmdStan and takes several minutes, nearly all of it in the article's own model.
+uv run --group peers python benchmarks/speed.py [SECTION ...] [--data DIR]
 """
 
 import argparse
@@ -14,14 +12,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import metrics
 import numpy as np
 import peers
 import scenes
+import tifffile
 from skimage import feature
 
 from napari_ubn_spots import Progress, detect_spots, load_result, read_image, save_result
-from napari_ubn_spots.cmdstan import executable, find_installation
 from napari_ubn_spots.compute.parallel import single_thread
 from napari_ubn_spots.field import builtin
 from napari_ubn_spots.field.model import Links, Model
@@ -87,12 +84,6 @@ def python(code, **environment):
 
 
 def peers_section(_):
-    small = [scenes.ellipsoids((256, 256), 2, RNG).image for _ in range(20)]
-    times = np.array([(seconds(whole_call(i)), seconds(lambda i=i: peers.tv_pipeline(i), 3)) for i in small])
-    early = times[:, 1] < np.sqrt(times[:, 1].min() * times[:, 1].max())  # TV's time has two modes
-    for name, chosen in [("stops early", early), ("runs on", ~early)]:
-        mine, theirs = np.median(times[chosen], axis=0)
-        row(f"Regions (256, 256), the {chosen.sum()} of 20 on which TV {name}", compared(mine, theirs), 2)
     for shape in [(64, 192, 192), (1024, 1024)]:
         image = scenes.ellipsoids(shape, 2, RNG).image
         race(
@@ -118,36 +109,32 @@ def peers_section(_):
         )
 
 
-def literal_fit(program, image):
-    """The article's model under CmdStan's default ADVI: its time and its median."""
-    import cmdstanpy
-
-    data = {"I": image.shape[0], "J": image.shape[1], "Y": image, "U": 0.1}
-    model, start = cmdstanpy.CmdStanModel(exe_file=program), time.perf_counter()
-    fit = model.variational(data, seed=1, draws=100, require_converged=False)
-    median = np.median(fit.stan_variable("mu"), axis=0)
-    return time.perf_counter() - start, median
-
-
-def stan(_):
-    import cmdstanpy
-
-    cmdstanpy.set_cmdstan_path(str(find_installation().root))
-    program = executable("literal", Progress(), Path(__file__).parent)
-    for name, scene, targets in [
-        ("128 x 128", scenes.ellipsoids((128, 128), 3, RNG), {"stan": 4}),
-        ("The article's 300 x 600", scenes.shapes(3, RNG), {"builtin": 2000, "stan": ""}),
+def real(data):
+    """Each labelled set as a whole, and the geometric mean of the sets' ratios."""
+    for kind, name, peer in [
+        ("puncta", "Big-FISH", lambda image: peers.big_fish(image.astype(np.float32), (1.4,) * image.ndim)),
+        ("regions", "threshold and watershed", peers.watershed_pipeline),
     ]:
-        theirs, median = literal_fit(program, scene.image)
-        for engine, target in targets.items():
-            mine = seconds(whole_call(scene.image, engine=engine), 2)
-            errors = [
-                metrics.rmse(m, scene.signal)
-                for m in (detect_spots(scene.image, engine=engine).median, median)
+        ratios = {}
+        for folder in sorted(data.glob(f"labelled/{kind}/*")) if data else []:
+            images = [tifffile.imread(path) for path in sorted(folder.glob("*_img.tif"))[:20]]
+            held = [detect_spots(image, kind=kind).chosen_settings() for image in images]
+            theirs = sum(seconds(lambda i=image, p=peer: p(i), 2) for image in images)
+            mine = [
+                sum(
+                    seconds(whole_call(i, settings=s, kind=kind), 2)
+                    for i, s in zip(images, given, strict=True)
+                )
+                for given in ([None] * len(images), held)
             ]
-            figure = f"{theirs / mine:,.0f} times ({mine:.3f} s against {theirs:.0f} s)"
-            figure += "; RMSE {:.2f} against {:.2f}".format(*errors)
-            row(f"{name}, {engine} engine against the literal model", figure, target)
+            ratios[folder.name] = theirs / np.array(mine)
+            row(
+                f"{folder.name} against {name}",
+                f"{compared(mine[0], theirs)}; {ratios[folder.name][1]:.1f} times if held",
+            )
+        if ratios:
+            means = np.exp(np.log(list(ratios.values())).mean(0))
+            row(f"Real {kind} against {name}", "{:.2f} times; {:.2f} if held".format(*means), "1; 2 if held")
 
 
 def scaling(_):
@@ -283,7 +270,7 @@ def everyday(data):
 
 
 SECTIONS = {"peers": peers_section} | {
-    f.__name__: f for f in (scaling, memory, start_up, sweeps, everyday, stan)
+    f.__name__: f for f in (real, scaling, memory, start_up, sweeps, everyday)
 }
 
 

@@ -32,7 +32,7 @@ def _expose(photons: Floats, rng: Rng) -> tuple[Floats, float]:
 
 
 def _add_faults(image: Floats, noise: float, rng: Rng) -> Floats:
-    _, y, x = np.indices(image.shape, sparse=True)
+    y, x = np.arange(image.shape[1])[None, :, None], np.arange(image.shape[2])[None, None]
     if rng.random() < 0.06:
         image = image + noise * log_uniform(rng, 0.1, 0.8) * rng.normal(
             size=x.shape if rng.random() < 0.7 else y.shape
@@ -128,5 +128,5 @@ def enlarge(image: Array, factor: float, rng: Rng) -> Array:
     """Pixel `i` moves to `(i + 0.5) * factor - 0.5` in the plane, under a random kind of interpolation."""
     method = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC][rng.integers(3)]
     size = round(image.shape[2] * factor), round(image.shape[1] * factor)
-    planes = np.stack([Image.fromarray(plane.astype(np.float32)).resize(size, method) for plane in image])
+    planes = np.array([Image.fromarray(plane.astype(np.float32)).resize(size, method) for plane in image])
     return planes if image.dtype.kind == "f" else np.rint(planes.clip(0, image.max())).astype(image.dtype)

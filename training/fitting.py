@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from napari_ubn_spots.compute.arrays import Columns, Floats
+from napari_ubn_spots.compute.arrays import Array, Columns, Floats
 from napari_ubn_spots.scoring.scorer import Scorer, standardised
 
 # Adam's step, the batch, and the share of the epochs. Small steps at the end settle the probabilities.
@@ -34,7 +34,7 @@ class Run:
 
 def fit_scorer(
     features: Columns,
-    real: Floats,
+    real: Array,
     weight: Floats,
     run: Run,
     hidden: tuple[int, ...] = (96, 48),

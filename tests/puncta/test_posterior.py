@@ -12,7 +12,7 @@ from napari_ubn_spots.compute.parallel import single_thread
 from napari_ubn_spots.compute.progress import Progress
 from napari_ubn_spots.detect.frame import detect_frame
 from napari_ubn_spots.image.frame import Pixels, prepare_frame
-from napari_ubn_spots.puncta import measure_points
+from napari_ubn_spots.puncta.measure import measure_points
 from napari_ubn_spots.puncta.model import bell
 
 

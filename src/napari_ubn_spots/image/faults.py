@@ -51,6 +51,12 @@ def zeros_look_like_padding(zeros: Mask) -> bool:
     return len(solid) == 0 or bool(abs(np.median(solid) / 2 - 0.5) < 0.008)
 
 
+def zeros_are_cut_out(planes: Floats, level: float) -> bool:
+    """Whether values step from zero to near their usual `level`. A clipped background rises slowly."""
+    beside = planes[..., 1:][(planes[..., :-1] == 0) & (planes[..., 1:] > 0)]
+    return len(beside) > 0 and bool(np.quantile(beside, 0.25) > 0.5 * level)
+
+
 def find_padding(zeros: Mask) -> Mask:
     """Zeros joined to the border, with the pixels beside them, which interpolation may have dimmed."""
     border = np.ones(zeros.shape, bool)

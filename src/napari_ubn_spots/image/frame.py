@@ -91,6 +91,8 @@ def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
         present &= np.asarray(pixels.mask)
     if noise.zero_is_padding and not raw.all():
         present &= ~find_padding(raw == 0)
+    if noise.zero_is_masked:
+        present &= raw != 0
     if noise.ripple or noise.striped_rows or noise.striped_columns:
         raw = _without_patterns(raw, present, noise)
         values = standardise(raw, noise)

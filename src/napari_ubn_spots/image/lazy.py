@@ -26,7 +26,7 @@ def is_lazy(array: Any) -> bool:
 def _in_memory(array: Any) -> Array:
     """A plain array. What a masked array hides becomes NaN."""
     if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iuf" and array.mask.any():
-        return np.asarray(array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan))
+        return np.asarray(np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan))
     return np.asarray(array)
 
 

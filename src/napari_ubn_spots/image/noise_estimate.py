@@ -10,7 +10,7 @@ from ..compute.arrays import Floats
 from ..compute.kernels import kernel
 from ..compute.parallel import in_ranges
 from ..settings import NoiseModel, Settings
-from .faults import valid_range, zeros_look_like_padding
+from .faults import valid_range, zeros_are_cut_out, zeros_look_like_padding
 from .frame import Pixels
 from .patterns import find_patterns
 
@@ -196,20 +196,27 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
     )
 
 
-def estimate_noise(patches: list[Pixels], settings: Settings) -> NoiseModel:
-    """The noise model of the frame that `patches` sample, unless `settings.noise` gives it."""
+def estimate_noise(patches: list[Pixels], settings: Settings, within_cells: bool = False) -> NoiseModel:
+    """The noise model of the frame that `patches` sample, unless `settings.noise` gives it.
+
+    If the spots lie `within_cells`, zeros that cut the cells out are missing data too.
+    """
     if isinstance(settings.noise, NoiseModel):
         return settings.noise
     (planes, valid), depth = _stack(patches), len(patches[0].raw)
     zeros = planes == 0
     noise = _fit(np.where(zeros, np.nan, planes) if zeros.any() else planes, depth)
     # A background that is clipped or subtracted comes down to zero; one beside padding stays clear of it.
-    padded = noise.level > 3 * noise.sd and noise.sd > 2e-6 * noise.level and zeros_look_like_padding(zeros)
-    if zeros.any() and not padded:
+    clear = noise.level > 3 * noise.sd and noise.sd > 2e-6 * noise.level
+    padded = clear and zeros_look_like_padding(zeros)
+    masked = clear and not padded and within_cells and zeros_are_cut_out(planes, noise.level)
+    if zeros.any() and not padded and not masked:
         noise = _fit(planes, depth)
     if settings.noise is not None:
         noise = noise.replace(sd=settings.noise, gain=0, correlation=1)
-    return find_patterns(planes, noise.replace(zero_is_padding=padded, valid_range=valid))
+    return find_patterns(
+        planes, noise.replace(zero_is_padding=padded, zero_is_masked=masked, valid_range=valid)
+    )
 
 
 def find_saturation(patches: list[Pixels]) -> float | None:

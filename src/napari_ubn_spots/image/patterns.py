@@ -98,7 +98,7 @@ def _column_offsets(plane: Floats, present: Mask) -> Floats:
 
 
 def _wave(values: Floats, frequency: tuple[float, float]) -> Floats:
-    _, y, x = np.indices(values.shape, np.float32, sparse=True)
+    y, x = np.arange(values.shape[1], dtype=np.float32)[:, None], np.arange(values.shape[2], dtype=np.float32)
     phase, sigma = frequency[0] * y + frequency[1] * x, float(3 / np.hypot(*frequency))
     fast = (values - blur(values, (0.0, sigma, sigma))).clip(-2 * _STRONGEST_RIPPLE, 2 * _STRONGEST_RIPPLE)
     reach = 0.0, _RIPPLE_REACH, _RIPPLE_REACH

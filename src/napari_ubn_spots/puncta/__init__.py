@@ -2,6 +2,7 @@
 
 from ..result.kind import Kind
 from .calibration import calibrate
-from .pipeline import find, measure_points
+from .measure import measure_points
+from .pipeline import find
 
 PUNCTA = Kind(calibrate, find, measure_points, point_width=lambda chosen: chosen.spot_width or (0, 0, 0))

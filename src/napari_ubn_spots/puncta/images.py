@@ -8,7 +8,7 @@ from ..compute.arrays import Array, Floats, Labels, Mask
 from ..compute.kernels import kernel
 from ..compute.parallel import in_ranges
 from ..image.frame import Frame
-from .model import Optics, Sources, bell, bounds, pixels_of
+from .model import Sources, bell, bounds, pixels_of
 
 _OUTLINE = 1.5  # widths; the mask of a spot ends where a third of its height is left
 _BOUNDS = ("lower", "lower80", "upper80", "upper")
@@ -16,14 +16,14 @@ _BOUNDS = ("lower", "lower80", "upper80", "upper")
 
 @kernel
 def _add_light(
-    start: int, stop: int, sources: Sources, chances: Floats, unit: Floats, sd: float, normals: Floats,
+    start: int, stop: int, sources: Sources, chances: Floats, sd: float, normals: Floats,
     median: Floats, limits: tuple[Floats, ...],
 ) -> None:  # fmt: skip
     """In rows `start` to `stop`, add each likely source to the median, and its variance to the intervals'."""
     box = np.empty((3, 2), np.int64)
     for k in range(len(sources)):
         source, chance = sources[k], chances[k]
-        bounds(sources[k : k + 1], np.float64(0), unit, median.shape, box)
+        bounds(sources[k : k + 1], np.float64(0), median.shape, box)
         centre, width, amplitude = source.position, source.width, sd * source.amplitude
         shown = amplitude * (chance >= 0.5)
         level = (sd * source.amplitude_sd) ** 2 * (chance >= 0.5) + chance * (1 - chance) * amplitude**2
@@ -54,14 +54,12 @@ def _square(sources: Sources, k: int | np.int64, z: int, y: int, x: int) -> floa
 
 
 @kernel
-def _outline(
-    sources: Sources, chances: Floats, unit: Floats, present: Mask, probability: Floats, labels: Labels
-) -> None:
+def _outline(sources: Sources, chances: Floats, present: Mask, probability: Floats, labels: Labels) -> None:
     """Each pixel's chance of lying in a spot, and the label of the likely source that is nearest."""
     box = np.empty((3, 2), np.int64)
     for k in range(len(sources)):
         source = sources[k]
-        bounds(sources[k : k + 1], np.float64(0), unit, labels.shape, box)
+        bounds(sources[k : k + 1], np.float64(0), labels.shape, box)
         error = np.hypot(source.position_sd[2] / source.width[2], _OUTLINE * source.width_sd[2])
         ramp = min(1.6 * error, 0.8) + 1e-6  # a straight line in place of the outline's normal distribution
         for z in range(box[0, 0], box[0, 1]):
@@ -80,19 +78,19 @@ def _outline(
 
 
 def add_light(
-    images: dict[str, Floats], sources: Sources, chances: Floats, frame: Frame, optics: Optics, level: float
+    images: dict[str, Floats], sources: Sources, chances: Floats, frame: Frame, level: float
 ) -> None:
     """Turn the field's median and intervals into those of field plus sources, in place."""
     shares = (1 - level) / 2, 0.1, 0.9, (1 + level) / 2
     normals = np.array([NormalDist().inv_cdf(share) for share in shares])
     median, limits = images["median"], tuple(images[name] for name in _BOUNDS)
-    arguments = sources, chances, optics.unit, frame.noise.sd, normals, median, limits
+    arguments = sources, chances, frame.noise.sd, normals, median, limits
     in_ranges(_add_light, median.shape[1], 4 * median.size, *arguments)
 
 
-def outline(sources: Sources, chances: Floats, present: Mask, optics: Optics) -> tuple[Floats, Labels, Array]:
+def outline(sources: Sources, chances: Floats, present: Mask) -> tuple[Floats, Labels, Array]:
     """The probability image, the labels of all `sources`, and the number of pixels with each label."""
     probability, labels = np.full(present.shape, 0, np.float32), np.full(present.shape, 0, np.int32)
-    _outline(sources, chances, optics.unit, present, probability, labels)
+    _outline(sources, chances, present, probability, labels)
     labels[pixels_of(sources)] = np.arange(1, len(sources) + 1)
     return probability, labels, np.bincount(labels[labels > 0], minlength=len(sources) + 1)[1:]

@@ -4,95 +4,73 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..compute.arrays import Array, Floats
-from ..compute.parallel import in_ranges
+from ..compute.parallel import copied, in_ranges
 from ..compute.progress import Progress
 from .fit import SETTLED, Rules, fit_groups
-from .model import LONGEST_REACH, Optics, Signal, Sources
-from .window import PLANE, UNKNOWNS, VECTOR
+from .model import Sources, add_sources
+from .signal import Signal
 
-PAIRED = 4.5  # widths; nearer sources are fitted together
-_TOUCHING = 6.0  # widths; a change to a source disturbs those this near
-_STRIPE = 56  # widths; fits two stripes apart share no pixel
+_PAIRED = 4.5  # widths; nearer sources are fitted together
+_NEIGHBOURS = 3  # how many others a change to a source can disturb
+_STRIPE = 192  # pixels; fits two stripes apart share none
 _SWEEPS = 4
 
 
-def tree_of(sources: Sources, optics: Optics) -> KDTree:
-    """Of their positions in widths. It is used once, so it is built the quick way."""
-    return KDTree(sources["position"] / optics.unit, balanced_tree=False, compact_nodes=False)
-
-
-def neighbours(sources: Sources, optics: Optics) -> Array:
-    """The pairs of sources that are near enough to disturb each other."""
-    return tree_of(sources, optics).query_pairs(_TOUCHING, output_type="ndarray")
-
-
-def separation(sources: Sources, pairs: Array, unit: Floats) -> Floats:
-    """The distance within each pair, in a `unit` for each axis."""
-    gaps = (sources["position"][pairs[:, 0]] - sources["position"][pairs[:, 1]]) / unit
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
-
-
-def _partners(count: int, pairs: Array) -> Array:
-    """For each source, the one that it is fitted with, or itself. `pairs` come nearest first."""
-    own = np.arange(count)
-    nearest = own.copy()
-    sources, first = np.unique(pairs.ravel(), return_index=True)
-    nearest[sources] = pairs.ravel()[first ^ 1]
-    return np.where(nearest[nearest] == own, nearest, own)
+def neighbours(sources: Sources, others: Sources, count: int) -> tuple[Array, Floats]:
+    """For each source the rows of the nearest `others`, and their distances in the two's mean widths."""
+    unit = np.median(others["usual"], axis=0)
+    tree = KDTree(others["position"] / unit, balanced_tree=False, compact_nodes=False)
+    rows = np.asarray(tree.query(sources["position"] / unit, list(range(1, min(count, len(others)) + 1)))[1])
+    gaps = sources["position"][:, None] - others["position"][rows]
+    gaps *= 2 / (sources["usual"][:, None] + others["usual"][rows])
+    return rows, np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
 
 
 def _sweep(
-    signal: Signal, residual: Floats, sources: Sources, leaders: Array, chosen: Array, optics: Optics
+    signal: Signal, residual: Floats, sources: Sources, leaders: Array, chosen: Array, rules: Rules
 ) -> None:
     """Fit the `chosen` sources once. The order is fixed by stripes, so threads do not change the result."""
-    rules = Rules(
-        optics.dims, signal.gain, signal.least_variance, np.float32(signal.ceiling),
-        optics.reach, optics.taper, optics.spread, optics.error_scale,
-    )  # fmt: skip
-    sides = np.minimum((2 * LONGEST_REACH + _TOUCHING) * optics.unit + 2, residual.shape)
-    stripes = (sources["position"][leaders[chosen], 1] / (_STRIPE * optics.unit[1])).astype(int)
+    stripes = (sources["start"][leaders[chosen], 1] / _STRIPE).astype(int)
     order = np.lexsort((leaders[chosen], stripes, stripes % 2))
     chosen, stripes = chosen[order], stripes[order]
     batch, starts = sources.take(chosen), np.flatnonzero(np.diff(leaders[chosen], prepend=-1, append=-1))
 
     def fit(first: int, last: int, cuts: Array) -> None:
-        window = np.zeros((PLANE + UNKNOWNS, int(sides.prod()) + VECTOR), np.float32)
-        window[PLANE] = 1
-        groups = starts[cuts[first] : cuts[last] + 1]
-        fit_groups(signal.values, signal.usable, residual, batch, groups, optics.unit, rules, window)
+        fit_groups(signal.values, signal.usable, residual, batch, starts[cuts[first] : cuts[last] + 1], rules)
 
     cuts = np.flatnonzero(np.diff(stripes[starts[:-1]], prepend=-1, append=-1))
     even = np.count_nonzero(stripes[starts[cuts[:-1]]] % 2 == 0)
     for part in (cuts[: even + 1], cuts[even:]):
         if len(part) > 1:
-            in_ranges(fit, len(part) - 1, 16 * (part[-1] - part[0]) * int(sides.prod()), part)
+            in_ranges(fit, len(part) - 1, 40 * 12**rules.dims * (part[-1] - part[0]), part)
     sources.put(chosen, batch)
 
 
-def refine(
-    signal: Signal, residual: Floats, sources: Sources, pairs: Array, optics: Optics, progress: Progress
-) -> None:
-    """Fit the sources whose `moved` is infinite, and then those that they disturb, until all settle.
+def fit_sources(
+    signal: Signal, image: Floats, seeds: Sources, roughness: float, progress: Progress, sweeps: int = _SWEEPS
+) -> tuple[Sources, Floats]:
+    """The sources fitted to `image`, which is the signal less any other sources, and what they leave of it.
 
-    `residual` is the signal without the sources, and both are updated in place. `pairs` are `neighbours`.
+    Each sweep after the first fits those that their neighbours have disturbed.
     """
-    due = np.isinf(sources["moved"])
-    if not due.any():
-        return
-    distances = separation(sources, pairs, optics.unit)
-    near = np.flatnonzero(distances < PAIRED)
-    partners = _partners(len(sources), pairs[near[np.argsort(distances[near], kind="stable")]])
-    own = np.arange(len(sources))
-    apart = partners[pairs[:, 0]] != pairs[:, 1]
-    pairs, overlap = pairs[apart], np.exp(-(distances[apart] ** 2) / 12)
-    for _ in range(_SWEEPS):
+    sources, residual, own = seeds.copy(), copied(image), np.arange(len(seeds))
+    if not len(sources):
+        return sources, residual
+    add_sources(residual, sources, -1.0)
+    rules = Rules(
+        2 + (len(image) > 1), signal.gain, signal.least_variance, np.float32(signal.ceiling), roughness
+    )
+    rows, distances = neighbours(sources, sources, 1 + _NEIGHBOURS)
+    distances[rows == own[:, None]] = np.inf
+    nearest = np.where(distances.min(1) < _PAIRED, rows[own, distances.argmin(1)], own)
+    partners = np.where(nearest[nearest] == own, nearest, own)
+    overlap = np.exp(-(distances**2) / 12) * (rows != partners[:, None])
+    due = np.ones(len(sources), bool)
+    for _ in range(sweeps):
         progress.check()
+        _sweep(signal, residual, sources, np.minimum(partners, own), np.flatnonzero(due), rules)
+        due = ((sources["moved"] * due)[rows] * overlap > 0.5 * SETTLED).any(1)
         due |= due[partners]
-        gaps = np.abs(sources["position"] - sources["position"][partners]) / optics.unit
-        leaders = np.where(gaps.max(1) < _TOUCHING, np.minimum(partners, own), own)  # a pair may drift apart
-        _sweep(signal, residual, sources, leaders, np.flatnonzero(due), optics)
-        pushed = (sources["moved"] * due)[pairs] * overlap[:, None] > 0.5 * SETTLED
-        due = np.zeros(len(sources), bool)
-        due[pairs[:, ::-1][pushed]] = True
         if not due.any():
             break
+    return sources, residual

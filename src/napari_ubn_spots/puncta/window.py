@@ -1,7 +1,7 @@
 """Least squares on one window of pixels, which is laid out flat so that every loop vectorises.
 
 A window is a float32 array with a column for each pixel. Its first rows are named below. From `PLANE`
-on they are regressors: ones, the offsets along x, y (and z), and then those of the sources.
+on they are regressors: ones, the offsets along x and y (and z and its powers), and then those of the sources.
 """
 
 import numpy as np
@@ -10,12 +10,18 @@ from ..compute.arrays import Array, Floats, Mask
 from ..compute.kernels import kernel
 from .model import bell
 
-OBSERVED, USABLE, OTHERS, FITTED, LEFT, LIGHT, DEPTH, WEIGHT, MISFIT, PLANE = np.arange(10)
-"""OTHERS is all light that is not being fitted, LEFT a copy of MISFIT, and DEPTH the offset along z."""
-UNKNOWNS = 4 + 2 * 7
+OBSERVED, USABLE, OTHERS, FITTED, DEPTH, WEIGHT, MISFIT, PLANE = np.arange(8)
+"""OTHERS is all light that is not being fitted, and DEPTH the offset along z."""
+UNKNOWNS = 7 + 2 * 7
 """Of a pair in 3D."""
 VECTOR = 32
 """The pixels that a vectorised loop takes at once."""
+
+
+@kernel
+def depth_within(offset: float, box: Array) -> float:
+    """An offset along z, as from -1 to 1 across the window."""
+    return float((2 * offset + 1) / (box[0, 1] - box[0, 0]) - 1)
 
 
 @kernel
@@ -23,29 +29,31 @@ def gather(values: Floats, usable: Mask, residual: Floats, box: Array, window: F
     """Copy the pixels of `box` into `window`. Returns their number, padded with unusable ones."""
     count = np.uint64(0)
     for z in range(np.uint64(box[0, 0]), np.uint64(box[0, 1])):
+        u = depth_within(np.float64(z - box[0, 0]), box)
         for y in range(np.uint64(box[1, 0]), np.uint64(box[1, 1])):
             for x in range(np.uint64(box[2, 0]), np.uint64(box[2, 1])):
                 window[OBSERVED, count], window[USABLE, count] = values[z, y, x], usable[z, y, x]
                 window[OTHERS, count] = values[z, y, x] - residual[z, y, x]
+                window[PLANE, count] = 1
                 window[PLANE + 1, count] = np.int64(x) - box[2, 0]
                 window[PLANE + 2, count] = np.int64(y) - box[1, 0]
                 window[PLANE + 3, count] = window[DEPTH, count] = np.int64(z) - box[0, 0]
+                window[PLANE + 4, count], window[PLANE + 5, count] = u * u, u * u * u
+                window[PLANE + 6, count] = u * u * u * u
                 count += np.uint64(1)
     while count % np.uint64(VECTOR):
-        window[USABLE, count] = 0
+        window[:, count] = 0
         count += np.uint64(1)
     return count
 
 
 @kernel
-def profile(
-    window: Floats, count: np.uint64, row: np.intp, centre: Floats, width: Floats, power: float
-) -> None:
-    """Fill `row` with a Gaussian of height 1 to a `power`. `centre` is an offset within the window."""
+def profile(window: Floats, count: np.uint64, row: np.intp, centre: Floats, width: Floats) -> None:
+    """Fill `row` with a Gaussian of height 1. `centre` is an offset within the window."""
     z, y, x = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2])
-    deep = np.float32(power / width[0] ** 2)
-    high = np.float32(power / width[1] ** 2)
-    wide = np.float32(power / width[2] ** 2)
+    deep = np.float32(1 / width[0] ** 2)
+    high = np.float32(1 / width[1] ** 2)
+    wide = np.float32(1 / width[2] ** 2)
     for p in range(count):
         dz, dy, dx = window[DEPTH, p] - z, window[PLANE + 2, p] - y, window[PLANE + 1, p] - x
         window[row, p] = bell(deep * dz * dz + high * dy * dy + wide * dx * dx)

@@ -1,5 +1,6 @@
 """Counting spots in the cells of a label image."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..settings import Calibration
 from .rows import rows_by_frame
 
 _SLAB_PIXELS = 2**24
+_CROWDED = 0.25  # the share of a cell under spots, beyond which their light starts to pass for background
 
 
 def _as_labels(values: Any) -> Array:
@@ -74,16 +76,16 @@ def count_in_cells(
             "cell": size.index.to_numpy(np.int64),
             "cell_size": size.to_numpy(np.int64),
         }
-        totals = _totals(table.iloc[rows], kept[rows], group, len(size), calibrations[index], level)
-        parts.append(pd.DataFrame(place | totals))
+        spots = table.iloc[rows], kept[rows], group, size.to_numpy(), calibrations[index], level
+        parts.append(pd.DataFrame(place | _totals(*spots) | _molecules(*spots)))
     absent = [axis for axis in ("t", "c") if axis not in layout.coordinates]
     return cell_of, pd.concat(parts, ignore_index=True).drop(columns=absent)
 
 
 def _totals(
-    rows: pd.DataFrame, kept: Mask, group: Array, cells: int, calibration: Calibration, level: float
+    rows: pd.DataFrame, kept: Mask, group: Array, sizes: Array, calibration: Calibration, level: float
 ) -> dict[str, Array]:
-    probability = rows["probability"].to_numpy(float)
+    probability, cells = rows["probability"].to_numpy(float), len(sizes)
     lower, upper = count_intervals(probability, group, cells, calibration.count_error, level)
     counts = np.bincount(group[kept], minlength=cells)
     light = np.bincount(group[kept], rows["net_intensity"].to_numpy(float)[kept], cells).astype(float)
@@ -93,4 +95,33 @@ def _totals(
         "count_upper": upper,
         "net_intensity": light,
         "mean_net_intensity": light / np.where(counts > 0, counts, np.nan),
+    }
+
+
+def _molecules(
+    rows: pd.DataFrame, kept: Mask, group: Array, sizes: Array, calibration: Calibration, level: float
+) -> dict[str, Array]:
+    """For spots that have them: each cell's light in single spots, and whether it is too full to count."""
+    if "molecules" not in rows:
+        return {}
+
+    def total(values: Array) -> Array:
+        return np.bincount(group, np.nan_to_num(values), len(sizes)).astype(float)
+
+    each, upper, chance = (
+        rows[name].to_numpy(float) for name in ("molecules", "molecules_upper", "probability")
+    )
+    # Peaks as bright as a molecule fill a cell even where they overlap too much to pass for spots.
+    found, bright = total(each * kept), kept | (rows["relative_brightness"].to_numpy() > 1)
+    covered = total(rows["size"].to_numpy() * bright) / sizes
+    crowded = covered > _CROWDED
+    normal = NormalDist().inv_cdf((1 + level) / 2)
+    # Each spot's own error, the doubt whether it is one, and the error of the unit, which all of them share.
+    own = total((each * np.log(upper / each)) ** 2 * kept + normal**2 * chance * (1 - chance) * each**2)
+    reach = np.sqrt(own + (normal * calibration.count_error.unit_sd * found) ** 2)
+    return {
+        "molecules": found,
+        "molecules_lower": np.maximum(found - reach, 0),
+        "molecules_upper": np.where(crowded, np.inf, found + reach + covered * found),
+        "crowded": crowded,
     }

@@ -32,6 +32,8 @@ class NoiseModel(Record):
     """How many neighbouring pixels share one independent noise value."""
     zero_is_padding: bool = False
     """Whether zeros joined to the image's border are missing data."""
+    zero_is_masked: bool = False
+    """Whether all zeros are missing data, because someone has cut the background away round cells."""
     valid_range: tuple[float, float] | None = None
     """Values beyond it are markers for missing data."""
     grey_step: float = Field(default=0.0, ge=0)
@@ -50,6 +52,8 @@ class CountError(Record):
     """The SD of an error in the log odds that all candidates share."""
     missed_share: float = Field(default=0.0, ge=0)
     """For each real candidate, the spots that are expected to have none of their own."""
+    unit_sd: float = Field(default=0.0, ge=0)
+    """The relative error of the single spot's light, in which `molecules` are counted."""
 
 
 class Calibration(Record):

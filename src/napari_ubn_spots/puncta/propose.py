@@ -1,0 +1,224 @@
+"""Propose: every peak that a person might mark, at any width. Rules here may lose time, never a spot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import float32, uint64
+
+from ..compute.arrays import Array, Floats, Mask
+from ..compute.kernels import inlined, kernel
+from ..compute.parallel import flat_indices, in_ranges
+from .scale_space import DEPTH_SIGMA, LEAST, LEVELS, RATIO, SIGMAS, WIDTHS, ScaleSpace
+from .signal import noise_variance
+
+_FAVOUR_WIDE = RATIO**0.25  # of two levels that respond alike, the wider has the better position
+_DOUBT = (
+    0.8  # of the height that a peak needs; so a spike of noise does not take the place of the spot it is on
+)
+_ROUND = 0.4  # a wide peak that is more elongated than this may be two spots
+_SAME_SPOT, _SAME_SPOT_PIXELS = 1.25, 1.5  # widths, and at least pixels
+_COVERED, _CENTRE = 1, 2
+
+
+@dataclass(frozen=True)
+class Peaks:
+    pixel: Array
+    """A row of z, y and x for each."""
+    level: Array
+    sign: Floats
+    position: Floats
+    width: Floats
+    """Rough Gaussian SDs in z, y and x."""
+    contrast: Floats
+    """The response at its level, which is positive for a dark peak too."""
+
+    def __len__(self) -> int:
+        return len(self.level)
+
+    def take(self, rows: Array) -> "Peaks":
+        return Peaks(*(values[rows] for values in vars(self).values()))
+
+
+@inlined
+def response(blurs: Floats, level: int, z: int, y: int, x: int) -> float32:
+    """A level's value at a pixel, or at the nearest one inside the frame."""
+    depth, height, width = blurs.shape[1:]
+    i, j, k = (
+        uint64(min(max(z, 0), depth - 1)),
+        uint64(min(max(y, 0), height - 1)),
+        uint64(min(max(x, 0), width - 1)),
+    )
+    return float32(blurs[uint64(level), i, j, k] - blurs[uint64(level + 1), i, j, k])
+
+
+@kernel
+def _is_peak(blurs: Floats, sign: float32, level: int, z: int, y: int, x: int) -> bool:
+    """Of equal neighbours, the first counts."""
+    (depth, height, width), top = blurs.shape[1:], sign * response(blurs, level, z, y, x)
+    for i in range(max(z - 1, 0), min(z + 2, depth)):
+        for j in range(max(y - 1, 0), min(y + 2, height)):
+            for k in range(max(x - 1, 0), min(x + 2, width)):
+                other = sign * response(blurs, level, i, j, k)
+                if other > top or (other == top and ((i - z) * 3 + j - y) * 3 + k < x):
+                    return False
+    return True
+
+
+@kernel
+def _mark_peaks(
+    start: int,
+    stop: int,
+    blurs: Floats,
+    sign: float32,
+    least: Floats,
+    gain: float32,
+    floor: float32,
+    marks: Array,
+) -> None:
+    """Set a level's bit in `marks` at each of its peaks."""
+    height, width = blurs.shape[2:]
+    line, high, one = np.full(width + 2, -np.inf, np.float32), np.zeros(width, np.bool_), uint64(1)
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for level in range(LEVELS):
+            centre, surround, square = blurs[level, z, y], blurs[level + 1, z, y], least[level] ** 2
+            for x in range(uint64(width)):
+                line[x + one] = sign * (centre[x] - surround[x])
+            for x in range(uint64(width)):
+                value = line[x + one]
+                stands_out = value * abs(value) > square * noise_variance(surround[x], gain, floor)
+                high[x] = stands_out & (value > line[x]) & (value >= line[x + one + one])
+            for x in range(width):
+                if high[uint64(x)] and _is_peak(blurs, sign, level, z, y, x):
+                    marks[z, y, x] |= 1 << level
+
+
+@kernel
+def curvature(blurs: Floats, level: int, z: int, y: int, x: int) -> tuple[float, float]:
+    """How elongated a peak is, from 0 to 1 for a ridge, and how sharp it is for its level."""
+    step, scale = max(int(0.8 * SIGMAS[level] + 0.5), 1), 1 / response(blurs, level, z, y, x)
+    yy = 2 - scale * (response(blurs, level, z, y - step, x) + response(blurs, level, z, y + step, x))
+    xx = 2 - scale * (response(blurs, level, z, y, x - step) + response(blurs, level, z, y, x + step))
+    rising = response(blurs, level, z, y - step, x + step) + response(blurs, level, z, y + step, x - step)
+    falling = response(blurs, level, z, y - step, x - step) + response(blurs, level, z, y + step, x + step)
+    elongation = np.sqrt((yy - xx) ** 2 + (scale * (rising - falling)) ** 2 / 4) / max(yy + xx, 1e-3)
+    return elongation, (yy + xx) * (SIGMAS[level] / step) ** 2
+
+
+@kernel
+def _is_outdone(
+    blurs: Floats, marks: Array, sign: float32, doubt: Floats, level: int, z: int, y: int, x: int
+) -> bool:
+    """Whether the same spot is a higher peak of the next level up or down, each less its `doubt`."""
+    (depth, height, width), own = marks.shape, sign * response(blurs, level, z, y, x) - doubt[level]
+    for other in (level - 1, level + 1):
+        if 0 <= other < LEVELS:
+            reach = max(int(0.5 * SIGMAS[max(level, other)] + 0.5), 1)
+            needed = own * (_FAVOUR_WIDE if other < level else 1 / _FAVOUR_WIDE) + doubt[other]
+            for i in range(max(z - 1, 0), min(z + 2, depth)):
+                for j in range(max(y - reach, 0), min(y + reach + 1, height)):
+                    for k in range(max(x - reach, 0), min(x + reach + 1, width)):
+                        higher = (
+                            marks[i, j, k] >> other & 1 and sign * response(blurs, other, i, j, k) > needed
+                        )
+                        if higher and (other < level or curvature(blurs, other, i, j, k)[0] < _ROUND):
+                            return True
+    return False
+
+
+@inlined
+def _vertex(before: float32, top: float32, after: float32) -> float:
+    """Where a parabola through three values peaks, in steps from the middle one."""
+    bend = max(float(2 * top - before - after), 1e-3 * float(top))
+    return min(max(0.5 * float(after - before) / bend, -0.7), 0.7)
+
+
+@kernel
+def _list_peaks(
+    start: int,
+    stop: int,
+    blurs: Floats,
+    sign: float32,
+    least: Floats,
+    gain: float32,
+    floor: float32,
+    marks: Array,
+    pixels: Array,
+) -> Floats:
+    """A row for each peak that is not outdone: its pixel, level, sign, position, widths and contrast."""
+    (depth, height, width), rows, count = marks.shape, np.empty((3 * (stop - start), 12)), 0
+    doubt = np.empty(LEVELS)
+    for pixel in pixels[start:stop]:
+        (z, y), x = divmod(pixel // width, height), pixel % width
+        noise = np.sqrt(noise_variance(blurs[2, z, y, x], gain, floor))
+        for level in range(LEVELS):
+            doubt[level] = _DOUBT * noise * least[level]
+        for level in range(LEVELS):
+            if not marks[z, y, x] >> level & 1 or count == len(rows):
+                continue
+            if _is_outdone(blurs, marks, sign, doubt, level, z, y, x):
+                continue
+            row, top = rows[count], sign * response(blurs, level, z, y, x)
+            row[0], row[1], row[2], row[3], row[4], row[8], row[11] = z, y, x, level, sign, 1.0, top
+            for axis in range(3):
+                i, j, k = int(axis == 0), int(axis == 1), int(axis == 2)
+                before = sign * response(blurs, level, z - i, y - j, x - k)
+                after = sign * response(blurs, level, z + i, y + j, x + k)
+                row[5 + axis] = row[axis] + min(max(_vertex(before, top, after), -0.45), 0.45)
+            if depth > 1:
+                sides = sign * (response(blurs, level, z - 2, y, x) + response(blurs, level, z + 2, y, x))
+                variance = -2 / np.log(min(max(float(sides / (2 * top)), 0.05), 0.92))
+                row[8] = np.sqrt(max(variance - DEPTH_SIGMA**2, 0.4))
+            middle = min(max(level, 1), LEVELS - 2)
+            before, after = response(blurs, middle - 1, z, y, x), response(blurs, middle + 1, z, y, x)
+            best = middle + _vertex(sign * before, abs(response(blurs, middle, z, y, x)), sign * after)
+            row[9] = row[10] = WIDTHS[0] * RATIO ** min(max(best, level - 0.6), level + 0.6)
+            count += 1
+    return rows[:count]
+
+
+def propose(space: ScaleSpace, roughness: Floats, polarity: str) -> Peaks:
+    """The peaks of every level, each spot at the level that suits it. `roughness` is the calibration's."""
+    least, signal, parts = roughness[:, LEAST] * space.white, space.signal, []
+    for sign in np.array({"bright": [1], "dark": [-1], "both": [1, -1]}[polarity], float32):
+        marks = np.zeros(signal.values.shape, np.uint8)
+        arguments = space.blurs, sign, least, signal.gain, signal.least_variance, marks
+        in_ranges(_mark_peaks, len(marks) * signal.values.shape[1], 12 * marks.size, *arguments)
+        pixels = flat_indices(np.logical_and, marks, signal.present)
+        parts += in_ranges(_list_peaks, len(pixels), 200 * len(pixels), *arguments, pixels)
+    rows = np.concatenate(parts)
+    whole = rows[:, :4].astype(np.intp)
+    return Peaks(
+        whole[:, :3].copy(), whole[:, 3].copy(), rows[:, 4].copy(), rows[:, 5:8], rows[:, 8:11], rows[:, 11]
+    )
+
+
+@kernel
+def _claim(positions: Floats, radii: Floats, taken: Array) -> Mask:
+    """In order, whether each ellipsoid's centre is outside those kept so far, and theirs outside it."""
+    kept, box = np.zeros(len(positions), np.bool_), np.empty((3, 2), np.int64)
+    for n in range(len(positions)):
+        at, radius = positions[n], radii[n]
+        pixel = int(at[0] + 0.5), int(at[1] + 0.5), int(at[2] + 0.5)
+        for axis in range(3):
+            box[axis, 0] = max(int(np.ceil(at[axis] - radius[axis])), 0)
+            box[axis, 1] = min(int(at[axis] + radius[axis]) + 1, taken.shape[axis])
+        kept[n] = not taken[pixel]
+        for painting in (False, True):
+            for z in range(box[0, 0], box[0, 1] if kept[n] else 0):
+                for y in range(box[1, 0], box[1, 1]):
+                    across = ((z - at[0]) / radius[0]) ** 2 + ((y - at[1]) / radius[1]) ** 2
+                    for x in range(box[2, 0], box[2, 1]):
+                        if across + ((x - at[2]) / radius[2]) ** 2 < 1:
+                            kept[n] &= taken[z, y, x] != _CENTRE
+                            taken[z, y, x] |= _COVERED * painting
+        if kept[n]:
+            taken[pixel] = _CENTRE
+    return kept
+
+
+def best_readings(peaks: Peaks, log_odds: Floats, least: float, shape: tuple[int, ...]) -> Array:
+    """The rows of the peaks above `least` that are not a likelier peak seen again, in order."""
+    order = np.argsort(-log_odds.round(3), kind="stable")[: np.count_nonzero(log_odds > least)]
+    radii = np.maximum(_SAME_SPOT * peaks.width[order], _SAME_SPOT_PIXELS)
+    return np.sort(order[_claim(peaks.position[order], radii, np.zeros(shape, np.uint8))])

@@ -1,0 +1,192 @@
+"""Images of puncta with the spots that a person would mark: simulated, or real and varied."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tifffile
+from scipy import ndimage
+
+from napari_ubn_spots.compute.arrays import Array, Floats
+
+from ..camera import Rng, enlarge, log_uniform, record
+from . import backgrounds
+from .spots import Optics, alike, clusters, draw, places, population, room
+
+_MANY = 0.004  # dim things to a squared width
+_CLICK_ERROR = 2.3  # pixels; as a width, so that clicks are matched within about 3
+
+
+@dataclass(frozen=True)
+class Specimen:
+    image: Array
+    positions: Floats
+    widths: Floats
+    depth: float = 0.0
+    is_real: bool = False
+
+
+def _real_background(rng: Rng, path: Path, shape: tuple[int, ...]) -> Floats:
+    image = tifffile.imread(path).astype(np.float32)
+    image = ndimage.zoom(ndimage.gaussian_filter(image, 0.8), rng.uniform(0.8, 2.5), order=1)
+    image = np.pad(
+        image,
+        [(0, max(need - have, 0)) for need, have in zip(shape[1:], image.shape, strict=True)],
+        "reflect",
+    )
+    top, left = (rng.integers(have - need + 1) for need, have in zip(shape[1:], image.shape, strict=True))
+    image = image[None, top : top + shape[1], left : left + shape[2]]
+    return np.asarray((image - image.min()) / (np.ptp(image) + 1e-6))
+
+
+def _background(
+    rng: Rng, inside: Floats, optics: Optics, has_spots: bool, nuclei: list[Path]
+) -> tuple[Floats, float, Floats]:
+    """In typical spots' heights; the height below which a spot is lost in it; and where it is rough."""
+    shape, clutter = inside.shape, 0.0
+    image = np.zeros(shape, np.float32)
+    body = backgrounds.bodies(rng, inside, optics)
+    where = body if rng.random() < 0.5 else np.exp(0.4 * backgrounds.random_field(rng, shape, 20, 6))
+    if rng.random() < 0.55:
+        image += log_uniform(rng, 0.1, 5 if has_spots else 20) * body
+    if rng.random() < (0.14 if has_spots else 0.25):
+        image += log_uniform(rng, 0.15, 2) * backgrounds.outlines(rng, inside, optics)
+    if rng.random() < 0.15:
+        image += log_uniform(rng, 0.1, 1.5) * backgrounds.fibres(rng, shape, optics)
+    if rng.random() < 0.18:
+        image += log_uniform(rng, 0.3, 4) * backgrounds.blobs(rng, shape, optics)
+    for _ in range(rng.choice(3, p=[0.3, 0.55, 0.15])):
+        real = nuclei and len(image) == 1 and rng.random() < 0.2
+        layer = (
+            _real_background(rng, nuclei[rng.integers(len(nuclei))], shape)
+            if real
+            else where * backgrounds.texture(rng, shape, optics)
+        )
+        height = log_uniform(rng, 0.04, 0.7)
+        image += layer * min(height / backgrounds.spot_response(layer, optics), 12 / (layer.max() + 1e-9))
+        clutter = max(clutter, height)
+    return image, clutter, where + np.float32(0.02)
+
+
+def _record(photons: Floats, rng: Rng, optics: Optics, is_starved: bool) -> Array:
+    """As `record`, and more often in the ways that turn noise into specks."""
+    choice = rng.random()
+    image: Array
+    if is_starved:  # single photons, spread by resampling
+        pulses = rng.standard_gamma(3 * rng.poisson(np.maximum(photons, 0))).astype(np.float32) / 3
+        width = rng.uniform(0.45, 1)
+        pulses = ndimage.gaussian_filter(pulses, (width * (choice < 0.6), width, width))
+        image = 60 * (pulses + log_uniform(rng, 0.005, 0.1) * rng.normal(size=pulses.shape)) + 30
+        return np.asarray(np.rint(image).clip(0))
+    if choice > 0.1:
+        return record(photons, rng, optics.width, 20 * optics.width)
+    image = rng.poisson(np.maximum(photons, 0)) + rng.normal(0, 1.5, photons.shape)
+    level = np.quantile(photons, 0.5)
+    noise, width = np.sqrt(level + 2.25), rng.uniform(0.8, 2.6)
+    if choice < 0.05:  # smoothed, and saved with so few grey levels that the noise is one of them
+        step = noise * rng.uniform(0.15, 1.6) / width
+        image = ndimage.gaussian_filter(image, (0, width, width)) / step + rng.random()
+    else:
+        image = np.maximum(2 * (image - level - noise * rng.uniform(0.5, 2.6)), 0)
+    return np.asarray(np.rint(image))
+
+
+def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
+    """`nuclei` are real images, which serve as some of the backgrounds."""
+    optics = Optics.random(rng, is_stack=rng.random() < 0.2)
+    side = int(np.clip(rng.uniform(55, 150) * optics.width, 64, 300))
+    shape = (
+        (int(rng.integers(5, 14) + 4 * optics.depth), *[min(side // 2 + 16, 88)] * 2)
+        if optics.depth
+        else (1, side, side)
+    )
+    inside, has_spots = backgrounds.cells(rng, shape, optics), rng.random() < 0.8
+    confined = rng.random() < 0.4 and inside.mean() > 0.03
+    density = inside + np.float32(rng.choice([0, 0.03])) if confined else np.ones(shape, np.float32)
+    spots = population(rng, optics, density).take(slice(None if has_spots else 0))
+    light, singles = draw(spots, optics, shape, rng), len(spots.heights)
+    bright = np.quantile(np.append(spots.heights, 1), 0.9)
+    if singles > 10 and rng.random() < 0.15:
+        molecules, wholes = clusters(
+            rng, optics, density, int(min(1 + 0.08 * rng.random() * len(spots.heights), 8))
+        )
+        gaps = np.linalg.norm(spots.positions[:, None] - wholes.positions, axis=2)
+        light, spots = (
+            light + draw(molecules, optics, shape, rng),
+            spots.take((gaps > 1.5 * wholes.widths).all(1)) + wholes,
+        )
+    background: Floats = np.zeros(shape, np.float32)
+    is_clean = rng.random() < 0.33
+    if not is_clean:
+        background, clutter, rough = _background(rng, inside, optics, len(spots.heights) > 3, nuclei)
+        everything = spots
+        if singles and rng.random() < (0.65 if clutter else 0.3):
+            specks = backgrounds.specks(rng, density if confined else rough, optics)
+            specks.heights[:] *= log_uniform(rng, 0.06, 0.3) if rng.random() < 0.4 else rng.uniform(0.3, 0.9)
+            background, everything = background + draw(specks, optics, shape, rng), spots + specks
+        # Among many dim things, a person marks what shows well beside the bright spots.
+        least = bright * rng.uniform(0.3, 0.5)
+        if singles and np.sum(everything.heights < least) > max(
+            0.45 * len(everything.heights), _MANY * room(density, optics)
+        ):
+            spots = everything.take(everything.heights > max(least, 0.85 * clutter))
+        else:
+            spots = spots.take(spots.heights > 0.55 * clutter)
+
+    is_starved = rng.random() < 0.05
+    floor = (
+        log_uniform(rng, 0.05, 1 if is_starved else 5)
+        if is_starved or rng.random() < 0.12
+        else log_uniform(rng, 5, 1500)
+    )
+    base = floor * np.exp(
+        rng.uniform(0, 0.5) * backgrounds.random_field(rng, shape, log_uniform(rng, 16, 64), 6)
+    )
+    if optics.depth and rng.random() < 0.5:
+        base *= 1 + log_uniform(rng, 0.5, 6) * np.exp(-(np.linspace(-2, 2, shape[0]) ** 2))[:, None, None]
+    # The height, in photons, at which a matched filter has a chosen ratio of signal to noise.
+    ratio = log_uniform(rng, 8, 25) if rng.random() < 0.5 else log_uniform(rng, 20, 400)
+    if is_clean and rng.random() < (0.65 if optics.depth else 0.4):
+        ratio = log_uniform(rng, 5, 11)
+    elif not has_spots and rng.random() < 0.5:  # structures that barely show
+        ratio = log_uniform(rng, 2, 12)
+    ratio = max(ratio, 8) if is_starved else ratio
+    pixels = np.pi * optics.width**2 * max(np.sqrt(np.pi) * optics.depth, 1)
+    growth = ratio**2 / pixels * (0.4 + float(np.average(background, weights=density)))
+    height = growth / 2 + np.sqrt(growth**2 / 4 + ratio**2 / pixels * (base.mean() + 1))
+    photons = base + height * (light + background)
+    if rng.random() < 0.04:  # dust, whose rim is a peak to the filter
+        dust = alike(rng, places(rng, 30, density), optics.width, 0.3, 0.2)
+        photons -= np.minimum(height, 0.7 * base) * draw(dust, optics, shape, rng).clip(0, 1)
+    image, positions, widths = (
+        _record(photons, rng, optics, is_starved),
+        spots.positions,
+        spots.widths,
+    )
+    if confined and image.min() >= 0 and rng.random() < 0.25:
+        mask = ndimage.maximum_filter(inside, (1, 3, 3)) > 0
+        seen = mask[*np.rint(positions).astype(int).clip(0, np.subtract(shape, 1)).T]
+        image, positions, widths = image * mask, positions[seen], widths[seen]
+    if optics.width < 2.2 and not optics.depth and rng.random() < 0.07:
+        factor, kept = int(rng.choice([2, 3, 3, 4])), (positions[:, 1:] < 103.5).all(1)
+        image, widths = enlarge(image[:, :104, :104], factor, rng), factor * widths[kept]
+        positions = (positions[kept] + 0.5) * [1, factor, factor] - 0.5
+    return Specimen(image, positions, widths, optics.depth)
+
+
+def vary(rng: Rng, path: Path) -> Specimen:
+    """A real image with its clicked points, at another size, and perhaps through another camera."""
+    image = tifffile.imread(path)
+    points = pd.read_csv(path.with_name(path.name.replace("img.tif", "points.csv")))[["y", "x"]].to_numpy(
+        float
+    )
+    factor = 1.0
+    if rng.random() < 0.5:
+        smaller = ndimage.zoom(
+            image.astype(np.float32), rng.uniform(0.55, 1), order=1, grid_mode=True, mode="nearest"
+        )
+        factor, photons = len(smaller) / len(image), (smaller - smaller.min()) * log_uniform(rng, 0.1, 2)
+        image = record(photons[None] + log_uniform(rng, 2, 200), rng, 2 * factor)[0]
+    positions = np.column_stack([np.zeros(len(points)), (points + 0.5) * factor - 0.5])
+    return Specimen(image[None], positions, np.full(len(points), _CLICK_ERROR * factor), is_real=True)
