@@ -19,7 +19,7 @@ from .tracks import Tracks
 _SUREST = 1e-4  # tables round probabilities to this
 _UNTRACKABLE = (
     "Spots are hardly nearer to those of the next frame than to each other, so most links are guesses. "
-    "Film faster, or label fewer."
+    "Either they move too far between frames, or they are too faint to be found in most."
 )
 
 
