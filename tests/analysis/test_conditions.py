@@ -89,6 +89,12 @@ def test_cells_cut_by_the_edge_are_left_out_and_the_output_says_so(table):
     assert ratio(both, keep_edge=True)[0] == pytest.approx(ratio(table)[0] / 2, rel=0.05)
 
 
+def test_crowded_cells_are_named(table):
+    assert "In 7 cells the spots are too crowded" in str(
+        compare_conditions(table.assign(crowded=table.index < 7))
+    )
+
+
 def test_one_image_a_condition_gets_a_message_and_no_interval(table):
     comparison = compare_conditions(table[table["file"].isin([0, 4])])
     assert comparison.effects.filter(regex="lower|upper").isna().all(axis=None)

@@ -210,6 +210,10 @@ def _usable_rows(
             noun = "cells" if {"cell", "touches_edge"} & set(table) else "rows"
             notes.append(f"{which.sum():,} of {len(table):,} {noun} {reason}, and are left out.")
     table = table[~np.any(list(unusable.values()), axis=0)]
+    if "crowded" in table and (crowded := table["crowded"].eq(True).sum()):
+        notes.append(
+            f"In {crowded:,} cells the spots are too crowded to tell apart, so counts there are too low."
+        )
     keys = list(dict.fromkeys(name for name in ("condition", replicate, "file", "series") if name in table))
     image = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup()
     if replicate is None:
