@@ -7,7 +7,7 @@ import scenes
 
 from napari_ubn_spots import detect_spots, learn_settings
 from napari_ubn_spots.image.frame import Pixels, prepare_frame
-from napari_ubn_spots.image.noise_estimate import estimate_noise
+from napari_ubn_spots.image.noise_estimate import _fit_line, estimate_noise
 from napari_ubn_spots.image.sample import sample_patches
 from napari_ubn_spots.review.session import Review
 from napari_ubn_spots.settings import Settings
@@ -123,3 +123,12 @@ def test_a_tight_lattice_is_no_pattern_of_the_sensor(pitch, radius):
         size=SHAPE
     )
     assert np.array_equal(prepared(image).raw[0], image)
+
+
+def test_the_noise_is_finite_when_most_blocks_of_a_drawing_hold_only_rounding():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        variances = np.where(np.arange(21) < 12, 1e-33, rng.uniform(3e-8, 1e-3, 21))
+        heights = np.where(np.arange(21) < 12, rng.uniform(0, 0.5), rng.uniform(0, 0.5, 21))
+        base, gain, _ = _fit_line(heights, variances, 1e-33, 0.0)
+        assert 0 < base < 1 and 0 <= gain < 1

@@ -92,8 +92,9 @@ def _fit_line(heights: Floats, variances: Floats, base: float, slope: float) -> 
             weight = 1 / (expected**2 * max(1.0, abs(miss) / 0.8))
             s0, s1, s2 = s0 + weight, s1 + weight * heights[i], s2 + weight * heights[i] ** 2
             t0, t1 = t0 + weight * variances[i], t1 + weight * variances[i] * heights[i]
-        spread = max(s2 - s1**2 / s0, 1e-300)
-        slope = max((t1 - t0 * s1 / s0) / spread, 0.0)
+        spread = max(s2 - s1**2 / s0, 0.0)
+        # If all the weight is at one height, what is left of the spread is rounding.
+        slope = max((t1 - t0 * s1 / s0) / spread, 0.0) if spread > 1e-9 * s2 else 0.0
         base, score = max((t0 - slope * s1) / s0, base / 3), slope * np.sqrt(spread) / 0.45
     return base, slope, score
 
