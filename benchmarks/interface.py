@@ -17,6 +17,8 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
+from napari_ubn_spots import Teacher
+
 PITCH = 20.48  # pixels between spots, which puts 10,000 on 2048 x 2048
 
 
@@ -98,6 +100,23 @@ def time_review(viewer, dock):
     )
 
 
+def time_teaching(dock):
+    result, answers = dock.controller.result, []
+    teacher = Teacher(result)
+    for number in range(20):
+        start = time.perf_counter()
+        teacher.answer(*teacher.ask(), number % 2 == 0)
+        _ = teacher.results[0].summary
+        answers.append(time.perf_counter() - start)
+    report(f"an answer, for {len(result.candidate_table)} candidates", answers, 100)
+    dock.teaching.teach_button.click()
+    keys = [answer_time(lambda key=key: QTest.keyClick(dock.browser.table, key)) for key in "yr" * 5]
+    report("an answer in the dock, with the next question", keys)
+    dock.teaching.forget_button.click()
+    report("opening the gallery", [answer_time(lambda: dock.tabs.setCurrentWidget(dock.gallery))])
+    dock.tabs.setCurrentWidget(dock.browser)
+
+
 def time_preview(viewer, dock, side):
     camera, times = viewer.scene.camera, []
     area = viewer.add_shapes()
@@ -135,7 +154,10 @@ def main():
         report("event loop, while the kernels load", gaps)
         time_runs(dock)
         time_review(viewer, dock)
+        time_teaching(dock)
         time_preview(viewer, dock, arguments.side)
+        viewer.layers.clear()
+        pause(0.1)  # or closing would keep the review for recovery
         viewer.close()
 
 

@@ -55,6 +55,20 @@ def main():
     dock.measure.count_button.click()
     settle(dock.run_bar)
     save(viewer, "puncta")
+
+    dock.tabs.setCurrentWidget(dock.gallery)
+    save(viewer, "gallery")
+
+    dock.tabs.setCurrentWidget(dock.browser)
+    viewer.layers["cells"].visible = False
+    least = dock.controller.result.table["brightness"].quantile(0.3)
+    dock.teaching.teach_button.click()
+    for _ in range(8):
+        row = dock.controller.shown.link.review.row(dock.browser.label).iloc[0]
+        dock.browser.decide("accepted" if row["brightness"] > least else "rejected")
+    save(viewer, "teach")
+    viewer.layers.clear()
+    settle()  # or closing would keep the answers for recovery
     viewer.close()
 
 

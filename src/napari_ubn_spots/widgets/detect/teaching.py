@@ -60,14 +60,15 @@ class TeachPanel(QWidget):
         stack(self, row(self.teach_button, self.scope, self.forget_button), self.note)
         controller.changed.connect(self._on_changed)
         controller.switched.connect(self._on_switched)
+        form.changed.connect(self._on_setting_changed)
 
     @property
     def is_on(self) -> bool:
         return self._browser.teaching is self
 
     def start(self, links: list[Link]) -> None:
-        lessons = {id(link.result.settings.lesson) for link in links}
-        if self.teacher is None or links != self._links or lessons != {id(self.teacher.lesson)}:
+        self._form["kind"].value = links[0].result.settings.kind
+        if links != self._links or not all(self._is_taught(link.result.settings.lesson) for link in links):
             self.teacher, self._links = Teacher([link.review for link in links]), links
             self._history, self._asked = [], set()
         self._browser.teaching, self._skipped = self, []
@@ -235,6 +236,14 @@ class TeachPanel(QWidget):
                 self._history += [index] * steps
                 self._learn()
         self.refresh()
+
+    def _is_taught(self, lesson: Lesson | None) -> bool:
+        return self.teacher is not None and lesson == self.teacher.lesson
+
+    def _on_setting_changed(self, name: str) -> None:
+        """Another kind of spot, or a settings file, has brought its own lesson."""
+        if self.is_on and (name == "kind" or not self._is_taught(self._form.value("lesson"))):
+            self.stop()
 
     def _on_switched(self) -> None:
         shown = self._controller.current
