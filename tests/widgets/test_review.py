@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import roifile
 import tifffile
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication
@@ -281,6 +282,8 @@ def test_the_whole_way(
     pd.testing.assert_frame_equal(exported[screen.columns], screen, check_dtype=False)
     with tifffile.TiffFile(save(again, "Export images…", "images.ome.tif")) as file:
         assert any(np.array_equal(series.asarray(), spots.data) for series in file.series)
+    assert np.array_equal(tifffile.imread(save(again, "Export labels…", "labels.tif")), spots.data)
+    assert len(roifile.roiread(save(again, "Export ROIs…", "rois.zip"))) == 4
 
     second.layers["=discs spots"].paint((45, 70), 31)
     qtbot.waitUntil(lambda: len(again.controller.result.table) == 5)

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QApplication, QGridLayout, QWidget
 
 from ...compute.progress import Progress
-from ...files.export import export_images
+from ...files.export import export_images, export_labels, export_rois
 from ...files.results import SUFFIX, save_result
 from ...files.settings import load_settings, save_settings
 from ...files.tables import write_table
@@ -44,6 +44,13 @@ _EXPORTS: dict[str, tuple[str, str, str, Writer]] = {
         "OME-TIFF (*.ome.tif)",
         export_images,
     ),
+    "Export labels…": (
+        "The mask alone, as a plain label image.",
+        " labels.tif",
+        "TIFF (*.tif)",
+        export_labels,
+    ),
+    "Export ROIs…": ("The spots, for ImageJ's ROI Manager.", " RoiSet.zip", "ROI sets (*.zip)", export_rois),
     "Export spots…": ("One row for each spot that is kept.", " spots.csv", _CSV, _table_writer("table")),
     "Export counts…": ("One row for each frame and channel.", " counts.csv", _CSV, _table_writer("summary")),
     "Export cells…": (
