@@ -16,7 +16,7 @@ from ..settings import Lesson
 from .session import Review
 
 # Prior SDs in log odds: of the intercept, and of each feature's weight for one SD among the candidates.
-_INTERCEPT_SD, _SLOPE_SD, _FEATURE_SD = 1.5, 0.5, 0.5
+_INTERCEPT_SD, _SLOPE_SD, _FEATURE_SD = 2.2, 0.5, 0.5
 _LEAST_SPREAD = 0.1  # a feature that hardly varies here must not get a weight that is huge elsewhere
 _SETTLED = 0.02  # of the spots
 _FEWEST_ANSWERS = 10
