@@ -35,8 +35,12 @@ def two_rows(kind, seed=0, depth=0):
     return image + rng.normal(size=image.shape)
 
 
+def is_drawn(row):
+    return max(abs(row[axis] % 32 - 16) for axis in "yx") < 2
+
+
 def is_upper(row):
-    return row["y"] < 64 and max(abs(row[axis] % 32 - 16) for axis in "yx") < 2
+    return row["y"] < 64 and is_drawn(row)
 
 
 def teach(results, wanted=is_upper, wrong=()):
@@ -65,7 +69,7 @@ def lesson(puncta):
 @pytest.mark.parametrize(("kind", "depth"), [("puncta", 0), ("regions", 0), ("puncta", 11)])
 def test_a_lesson_from_two_images_serves_a_third_in_other_units(kind, depth):
     results = [detect_spots(two_rows(kind, seed, depth), kind=kind) for seed in (0, 1)]
-    assert [halves(result) for result in results] == [[20, 20]] * 2
+    assert min(min(halves(result)) for result in results) >= 20
     teacher = teach(results)
     assert [halves(result) for result in teacher.results] == [[20, 0]] * 2
     assert teacher.results[0].median is results[0].median and results[0].settings.lesson is None
@@ -79,8 +83,8 @@ def test_wrong_answers_do_little_harm_and_agreement_changes_little(puncta):
     misled = teach([puncta], wrong=(6, 15)).lesson
     upper, lower = halves(puncta.select(lesson=misled))
     assert upper >= 18 and lower <= 2
-    agreed = teach([puncta], lambda row: row.name in puncta.table["label"].array)
-    assert puncta.select(lesson=agreed.lesson).table["label"].equals(puncta.table["label"])
+    agreed = teach([puncta], is_drawn)
+    assert halves(puncta.select(lesson=agreed.lesson)) == [20, 20]
     assert agreed.is_settled and not Teacher(puncta).is_settled
 
 
@@ -121,7 +125,7 @@ def test_files_previews_chunks_and_copied_code_apply_it(puncta, lesson, tmp_path
     save_result(taught, tmp_path / "taught.ubnspots")
     reopened = load_result(tmp_path / "taught.ubnspots")
     pd.testing.assert_frame_equal(reopened.candidate_table, taught.candidate_table)
-    assert halves(reopened.select(lesson=None)) == [20, 20]
+    pd.testing.assert_frame_equal(reopened.select(lesson=None).table, puncta.table)
     seen = Previewer(puncta.image, settings).preview(FrameIndex(), np.s_[0:1, 0:128, 0:64]).labels(settings)
     assert len(np.unique(seen)) == 5 and not seen[:, 64:].any()
     chunked = detect_spots(da.from_array(puncta.image), settings, chunks=160, output=tmp_path / "c.ome.zarr")

@@ -17,7 +17,7 @@ DEFAULT = "default_probability"
 """The column that keeps the scorer's own probability while a lesson applies."""
 _SUREST = 5e-5  # tables round probabilities to four decimals
 _SURE = 3.0  # log odds beyond it are drawn in, so that answers can overrule a scorer that is sure
-_OWN_ERROR = 0.35  # of the variance that an image's candidates share, the part that no other image tells
+_OWN_ERROR = 0.15  # of the variance that an image's candidates share, the part that no other image tells
 
 
 def log_odds(probability: Array) -> Floats:
