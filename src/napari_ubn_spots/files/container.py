@@ -14,6 +14,7 @@ from ..compute.arrays import Shape
 from ..compute.progress import Progress
 from ..image.layout import Layout
 from ..result import IMAGES
+from ..result.packing import joined, parted
 from ..settings import Calibration, Record, Settings
 from .ome_zarr import check_array
 from .pyramid import Pyramid, boxes, create_array, create_pyramid, multiscales, open_pyramid
@@ -134,6 +135,27 @@ def read_columns(top: zarr.Group) -> pd.DataFrame:
             column["dtype"]
         )
     return pd.DataFrame(columns)
+
+
+def write_other_readings(top: zarr.Group, readings: dict[int, bytes]) -> None:
+    if readings:
+        data, ends = joined(list(readings.values()))
+        for name, values in {"labels": np.array(list(readings)), "ends": ends, "bytes": data}.items():
+            path, chunks = f"other_readings/{name}", (min(len(values), _CHUNK_VALUES),)
+            array = create_array(
+                top, path, values.shape, values.dtype, chunks, overwrite=top.store.supports_deletes
+            )
+            array[...] = values
+
+
+def read_other_readings(top: zarr.Group) -> dict[int, bytes]:
+    """There are none for puncta, or in format 1."""
+    if "other_readings" not in top:
+        return {}
+    labels, ends, data = (
+        whole_array(top, f"other_readings/{name}")[...] for name in ("labels", "ends", "bytes")
+    )
+    return dict(zip(labels.tolist(), parted(data, ends), strict=True))
 
 
 def whole_array(top: zarr.Group, path: str) -> Any:

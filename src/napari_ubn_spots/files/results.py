@@ -29,9 +29,11 @@ from .container import (
     Manifest,
     create_images,
     read_columns,
+    read_other_readings,
     whole_array,
     write_columns,
     write_input,
+    write_other_readings,
 )
 from .images import read_image
 from .migration import upgrade_manifest, upgrade_table
@@ -112,6 +114,7 @@ def save_result(
         for name, values in inputs.items():
             write_input(top, name, values, progress)
         write_columns(top, result.candidate_table)
+        write_other_readings(top, result.other_readings)
         if as_folder and _is_read_from(
             result, path
         ):  # the images stay the same, so `result` may go on reading
@@ -267,7 +270,7 @@ def read_result(path: Path, store: LocalStore | ZipStore, manifest: Manifest, la
         inputs["image"] = _source_image(path, manifest)
     images = {name: each[0] if lazy else np.ascontiguousarray(each[0]) for name, each in levels.items()}
     table = upgrade_table(read_columns(top), manifest.format_version)
-    review = ReviewState(images.pop("candidates"), table, inputs.pop("cells", None))
+    review = ReviewState(images.pop("candidates"), table, inputs.pop("cells", None), read_other_readings(top))
     fit = Fit(
         **images,
         calibrations={FrameIndex(t, c): chosen for t, c, chosen in manifest.calibrations},

@@ -10,6 +10,7 @@ from ..compute.arrays import Array, Columns, Labels
 from ..compute.labels import look_up
 from ..image.layout import FrameIndex, Layout
 from ..settings import Calibration, Settings
+from .packing import PACKED
 from .parts import IMAGES, Fit, FrameResult, ReviewState, unreviewed
 from .rows import join_rows, physical_columns, row_count
 from .spot_result import SpotResult
@@ -22,6 +23,7 @@ def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.
     """
     parts = list(tables.values())
     columns = join_rows(parts)
+    columns.pop(PACKED, None)
     columns["t"], columns["c"] = np.repeat(list(tables), [row_count(part) for part in parts], axis=0).T
     columns["probability"] = columns["probability"].astype(float).round(4)
     order = np.argsort(-columns["probability"], kind="stable")
@@ -32,6 +34,12 @@ def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.
     ordered = {"label": labels} | {axis: columns[axis] for axis in layout.coordinates} | columns | physical
     shown = {name: values[order] for name, values in ordered.items() if name.split("_")[0] not in absent}
     return pd.DataFrame(shown | unreviewed(len(order)), copy=False), labels
+
+
+def readings_by_label(tables: dict[FrameIndex, Columns], labels: Labels) -> dict[int, bytes]:
+    """The other readings that `number_spots` left out of its table, given the `labels` that it gave."""
+    packed = (one for table in tables.values() for one in table.get(PACKED, ()))
+    return {label: one for label, one in zip(labels.tolist(), packed, strict=False) if one}
 
 
 class Assembly:
@@ -72,4 +80,5 @@ class Assembly:
             start += row_count(rows)
         images: dict[str, Any] = {name: self._arrays[name] for name in IMAGES}
         fit = Fit(**images, calibrations=self._calibrations, layout=self._layout)
-        return SpotResult(self._settings, fit, ReviewState(candidates, table))
+        review = ReviewState(candidates, table, other_readings=readings_by_label(tables, labels))
+        return SpotResult(self._settings, fit, review)

@@ -58,6 +58,8 @@ class ReviewState:
     candidates: Labels
     candidate_table: pd.DataFrame
     cells: Array | None = None
+    other_readings: dict[int, bytes] = field(default_factory=dict)
+    """By label, packed. `readings.other_reading` draws one."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,6 +93,7 @@ class SpotResult:
     pyramids = _FieldOf[dict[str, list[Any]]]("fit")
     candidates = _FieldOf[Labels]("review")
     candidate_table = _FieldOf[pd.DataFrame]("review")
+    other_readings = _FieldOf[dict[int, bytes]]("review")
     cells = _FieldOf[Array | None]("review")
     image = _FieldOf[Any]("origin")
     mask = _FieldOf[Any]("origin")

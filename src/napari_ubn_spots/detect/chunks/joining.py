@@ -4,12 +4,14 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+import zarr
 
 from ...compute.arrays import Labels, Mask
 from ...compute.progress import Progress
 from ...compute.tasks import run_tasks
+from ...files.container import write_other_readings
 from ...image.layout import FrameIndex
-from ...result.assemble import number_spots
+from ...result.assemble import number_spots, readings_by_label
 from ...result.rows import join_rows, row_count
 from ...result.selection import kept_rows
 from .seams import Sighting, choose, unexplained
@@ -19,7 +21,10 @@ from .tile_tasks import Findings, Job, Painting, Tile
 def join(
     job: Job, tiles: list[Tile], found: list[Findings], progress: Progress, workers: int
 ) -> tuple[pd.DataFrame, list[Painting]]:
-    """The candidate table of the whole image, and the labels that go with it in each tile."""
+    """The candidate table of the whole image, and the labels that go with it in each tile.
+
+    The spots' other readings, which need no tile, are written at once.
+    """
     windows: dict[FrameIndex, list[Findings]] = defaultdict(list)
     for tile, findings in zip(tiles, found, strict=True):
         windows[tile.index].append(findings)
@@ -27,6 +32,7 @@ def join(
     settled = {index: [one.keeping(chosen[index]) for one in windows[index]] for index in windows}
     tables = {index: join_rows([one.table for one in parts]) for index, parts in settled.items()}
     table, labels = number_spots(tables, job.layout)
+    write_other_readings(zarr.open_group(job.folder / "result", mode="r+"), readings_by_label(tables, labels))
     kept = kept_rows(table, job.settings)
     by_frame = np.split(labels, np.cumsum([row_count(rows) for rows in tables.values()])[:-1])
     count = len(tiles) // len(settled)

@@ -12,6 +12,7 @@ from ...compute.progress import Progress
 from ...files.pyramid import Pyramid, on_stored_axes, stored_axes
 from ...image.layout import FrameIndex, Layout
 from ...result import FrameResult
+from ...result.packing import PACKED, joined, parted
 from ...result.rows import row_count, shifted, take_rows
 from ...settings import Calibration, Settings
 from ..frame import FrameReader, detect_frame
@@ -49,7 +50,9 @@ class Findings:
         return Findings(take_rows(self.table, rows), [one for one in self.sightings if one in chosen])
 
     def save(self, path: Path) -> None:
-        arrays = {f"column:{name}": column for name, column in self.table.items()}
+        arrays = {f"column:{name}": column for name, column in self.table.items() if name != PACKED}
+        if PACKED in self.table:
+            arrays["packed"], arrays["packed_ends"] = joined(list(self.table[PACKED]))
         arrays["bounds"] = np.array([one.bounds for one in self.sightings], int)
         arrays["room"] = np.array([one.room for one in self.sightings])
         arrays["ends"] = np.cumsum([0, *(len(one.bits) for one in self.sightings)])
@@ -63,6 +66,8 @@ class Findings:
             columns = {
                 name.removeprefix("column:"): file[name] for name in file if name.startswith("column:")
             }
+            if "packed" in file:
+                columns[PACKED] = parted(file["packed"], file["packed_ends"])
             bits = np.split(file["bits"], file["ends"][1:-1])
             return cls(columns, list(map(Sighting, file["bounds"], bits, file["room"])))
 
