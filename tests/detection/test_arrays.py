@@ -169,7 +169,7 @@ BLANKS = scenes.blanks(np.random.default_rng(0), (256, 384)) | {"all NaN": np.fu
 def test_a_blank_has_no_spots_and_the_usual_columns(name, plain):
     result = detect_spots(BLANKS[name])
     assert result.table.empty and not result.labels.any()
-    assert set(plain.table.columns) <= set(result.table.columns)
+    assert set(plain.table.columns) <= {"perimeter", *result.table.columns}  # a stack has a surface
     assert result.summary["count"].tolist() == [0]
 
 

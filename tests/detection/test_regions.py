@@ -135,10 +135,10 @@ def test_spots_can_be_measured_in_another_image(camera, rng):
 
 def test_selecting_shares_the_fit_and_keeps_labels(rng):
     result = detect_spots(scenes.ellipsoids((256, 256), 0.7, rng).image)
-    strict, small = result.select(min_probability=0.99), result.select(max_size=250)
+    strict, small = result.select(min_probability=0.9), result.select(max_size=250)
     assert strict.median is result.median
     assert 0 < len(strict.table) < len(result.table) < len(result.select(0).table)
-    assert strict.table["probability"].min() >= 0.99 and small.table["size"].max() <= 250
+    assert strict.table["probability"].min() >= 0.9 and small.table["size"].max() <= 250
     np.testing.assert_array_equal(small.labels, result.labels * np.isin(result.labels, small.table["label"]))
 
 

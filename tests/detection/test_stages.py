@@ -17,7 +17,6 @@ from napari_ubn_spots.image.frame import Pixels
 from napari_ubn_spots.image.noise import noise_sd, restore, standardise
 from napari_ubn_spots.image.noise_estimate import estimate_noise
 from napari_ubn_spots.image.sample import SAMPLE_PIXELS, sample_patches
-from napari_ubn_spots.regions import areas
 
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 20), st.integers(1, 70))
 
@@ -107,21 +106,6 @@ def test_runs_measure_each_label_as_scipy_does(shape):
     np.testing.assert_array_equal(
         runs.cover(np.arange(3) == 2, coarse), halve(labels == 2, coarse.factors) > 0
     )
-
-
-@pytest.mark.parametrize("shape", [(1, 150, 90), (50, 20, 24)])
-@pytest.mark.parametrize("step", [1e-6, 0.5])
-def test_slabs_choose_the_areas_that_one_pass_does(shape, step, monkeypatch):
-    rng, steps = np.random.default_rng(4), (1.0 if shape[0] > 1 else np.inf, 1.0, 1.0)
-    blobs = ndimage.gaussian_filter(rng.normal(size=shape), 2.5)
-    guide = np.round((4 * (blobs > blobs.std()) + rng.normal(0, 0.3, shape)) / step) * step  # ties, and -0.0
-    given = guide.astype(np.float32), np.full(shape, -0.4, np.float32)
-    coarse = Coarse((2, 2, 2), steps, rng.random(shape) < 0.99)
-    whole = areas.best_areas(*given, coarse, 1.0)
-    monkeypatch.setattr(areas, "_SLAB_PIXELS", 1000)
-    assert whole[0].max() > 5
-    for in_slabs, expected in zip(areas.best_areas(*given, coarse, 1.0), whole, strict=True):
-        np.testing.assert_array_equal(in_slabs, expected)
 
 
 def test_a_ramp_survives_halving_and_a_gap():

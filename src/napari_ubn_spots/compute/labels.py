@@ -5,7 +5,9 @@ from numpy import uint64
 
 from .arrays import Array, Floats, Labels, Mask, Triple
 from .kernels import inlined, kernel
-from .parallel import each_pixel, flat_indices, in_ranges, pixelwise
+from .parallel import each_pixel, in_ranges, pixelwise
+
+_DEEPEST = 128.0
 
 
 def neighbour_offsets(shape: tuple[int, ...]) -> Array:
@@ -82,7 +84,7 @@ def _sweep_rows(start: int, stop: int, squares: Floats, step: float, along: floa
                 break
 
 
-def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
+def depth_inside(mask: Mask, steps: Triple, deepest: float = _DEEPEST) -> Floats:
     """Each pixel's Euclidean distance from the outside of `mask`, in finest steps, up to `deepest`."""
     squares, (depth, height, width) = (
         pixelwise(lambda inside: inside * np.float32(deepest**2), mask),
@@ -99,14 +101,17 @@ def depth_inside(mask: Mask, steps: Triple, deepest: float = 128.0) -> Floats:
     return pixelwise(np.sqrt, out, out=out)
 
 
-def faces_between(labels: Labels) -> Array:
-    """Two rows: the flat indices of each pair of neighbours with different labels, neither of them 0."""
-    flat, faces = labels.reshape(-1), [np.empty((2, 0), int)]
-    for length, stride in zip(labels.shape, neighbour_offsets(labels.shape)[1::2], strict=True):
-        if length > 1:
-            first = flat_indices(lambda a, b: (a != b) & np.logical_and(a, b), flat[:-stride], flat[stride:])
-            faces.append(first[first // stride % length < length - 1] + [[0], [stride]])
-    return np.concatenate(faces, 1)
+@kernel
+def depth_in_box(inside: Floats, steps: Triple) -> Floats:
+    """`depth_inside` for use within kernels, of a small box that holds 1 inside and 0 outside."""
+    depth, height, width = inside.shape
+    squares, out = inside * np.float32(_DEEPEST**2), np.empty_like(inside)
+    if depth > 1:
+        planes = (1, depth, height * width)
+        _sweep_rows(0, depth, squares.reshape(planes), steps[0], 0.0, out.reshape(planes))
+        squares, out = out, squares
+    _sweep_rows(0, depth * height, squares, steps[1], steps[2], out)
+    return np.asarray(np.sqrt(out))
 
 
 @kernel

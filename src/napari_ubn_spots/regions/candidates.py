@@ -1,77 +1,62 @@
-"""Candidate spots: a rough mask, and the background beneath it."""
+"""From the posterior to candidates with all their features: the stages propose, describe and score."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ..compute.arrays import Floats, Labels, Mask
-from ..compute.filters import blur, in_pixels
-from ..compute.labels import grow, look_up
-from ..compute.parallel import pixelwise
-from ..compute.resampling import enlarge, fill_gaps, halve
+from ..compute.arrays import Columns, Floats
+from ..compute.progress import Progress
 from ..compute.runs import Runs
-from .areas import best_areas
-from .scene import Scene
-
-_FILLED_HOLE = 0.35  # a hole is filled if all of it lies above this share of the outline's height
-_HIGHEST_OUTLINE = 0.7  # share of an area's mean height
+from ..field.intervals import Posterior
+from ..image.frame import Frame
+from ..result.rows import take_rows
+from ..scoring.scorer import Scorer
+from ..settings.regions import RegionReference
+from .choose import Choice, Scored, choose
+from .octaves import build_octaves
+from .outline import Levels, Outlines, draw_outlines, measure_levels, outline_rule
+from .score import score_readings
+from .zones import Zones, paint_zones
 
 
 @dataclass(frozen=True)
 class Candidates:
-    mask: Mask
-    """Rough, and with touching objects still joined."""
-    solid: Mask
-    """Pixels deep inside an object, which stay in it even where its texture is dim."""
-    background: Floats
-    """On the coarse grid, without the trend."""
+    """The readings that were chosen. Row k of `features` is of label k + 1 in the zones."""
+
+    scored: Scored
+    choice: Choice
+    zones: Zones
+    runs: Runs
+    levels: Levels
+    features: Columns
+
+    def outlined(self, frame: Frame, share: Floats) -> Outlines:
+        """With each outline at a `share` of its contrast."""
+        unit = np.append(1, 2 ** self.features["octave"])
+        rules = outline_rule(self.levels, np.append(0.5, share), unit, frame.noise.correlation)
+        return draw_outlines(frame, self.zones, self.runs, self.levels, rules)
 
 
-def _background(scene: Scene, excluded: Labels) -> Floats:
-    """The fit away from the `excluded` areas, continued beneath them. Pixels near one may be in its halo."""
-    coarse = scene.coarse
-    near = grow(excluded, 2, coarse.steps)
-    weight = coarse.weigh_background(near, grow(near, 2, coarse.steps), 0.05)
-    if not weight.max():  # a crowded image has no pixel far from a spot
-        weight = coarse.clear_of(excluded)
-    return blur(fill_gaps(scene.fit, weight), in_pixels(1.5, coarse.steps))
-
-
-def _fill_holes(scene: Scene, guide: Floats, areas: Labels, levels: Floats) -> tuple[Labels, Floats]:
-    """`areas` with the holes that are well above the background filled, and that background."""
-    gaps = np.empty(areas.shape, np.int32)
-    count = ndimage.label(areas == 0, output=gaps)
-    enclosed = np.arange(count + 1) > 0
-    for axis in np.flatnonzero(np.array(areas.shape) > 1):
-        enclosed[gaps.take([0, -1], axis)] = False
-    if enclosed.any():
-        in_hole = enclosed[gaps]
-        holes = Runs(np.where(in_hole, gaps, 0), count)
-        # The pixel before a run of a hole belongs to the area round it.
-        owners = np.zeros(count + 1, np.int32)
-        owners[holes.labels] = areas.reshape(-1)[holes.bounds[0] - 1]
-        outside = holes.mean(_background(scene, areas + in_hole))
-        deepest = np.full(count + 1, np.inf, np.float32)
-        np.minimum.at(deepest, gaps[in_hole], guide[in_hole])
-        filled = enclosed & (deepest - outside > _FILLED_HOLE * (levels[owners] - outside))
-        areas = pixelwise(np.add, areas, look_up(owners * filled, gaps))
-    return areas, _background(scene, areas)
-
-
-def find_candidates(scene: Scene) -> Candidates:
-    factors, steps, shape = scene.coarse.factors, scene.coarse.steps, scene.guide.shape
-    guide = halve(scene.guide, factors)
-    areas, levels = best_areas(guide, scene.floor, scene.coarse, scene.frame.independent_sd)
-    areas, background = _fill_holes(scene, guide, areas, levels)
-    # Any level up a sharp edge scores alike, but one near the top would cut into the object's own noise.
-    runs = Runs(areas, len(levels) - 1)
-    top, bottom = runs.mean(guide), runs.mean(background)
-    levels[1:] = np.minimum(levels, bottom + _HIGHEST_OUTLINE * (top - bottom))[1:]
-    heights = look_up(levels, grow(areas, 1, steps))
-    beside_gap = grow(pixelwise(lambda area: (area == 0).astype(np.int32), areas), 1, steps)
-    np.putmask(heights, beside_gap == 0, -np.inf)
-    heights, present = enlarge(heights, factors, shape), scene.frame.present
-    mask = pixelwise(lambda value, height, there: (value > height) & there, scene.guide, heights, present)
-    solid = pixelwise(lambda height, there: (height == -np.inf) & there, heights, present)
-    return Candidates(mask, solid, background)
+def find_candidates(
+    frame: Frame,
+    posterior: Posterior,
+    reference: RegionReference,
+    signs: tuple[int, ...],
+    scorer: Scorer,
+    progress: Progress,
+) -> Candidates:
+    each_sign = [build_octaves(frame, posterior, sign) for sign in signs]
+    scored = score_readings(each_sign, reference, frame.noise, scorer, progress)
+    choice = choose(scored, frame.values.shape)
+    features, zones = take_rows(scored.features, choice.chosen), paint_zones(scored, choice.chosen, frame)
+    runs = Runs(zones.labels, len(choice.chosen))
+    levels = measure_levels(frame, each_sign[0], zones, runs, np.append(1, features["sign"]))
+    of_zones = {
+        "rim_level": np.arcsinh(2 * levels.rim),
+        "glow": np.arcsinh(8 * levels.glow),
+        "core_texture": np.log(levels.texture / levels.contrast + 0.01),
+        "thickness": np.log(levels.thickness),
+    }
+    features |= {name: values[1:] for name, values in of_zones.items()} | choice.rivalry
+    features["core_contrast"] = np.log(levels.contrast[1:]) - features["contrast"]
+    return Candidates(scored, choice, zones, runs, levels, features)

@@ -14,7 +14,7 @@ from ..compute.parallel import each_pixel, pixelwise
 from ..field.intervals import Posterior
 from ..field.rims import side_probability
 from ..image.frame import Frame
-from .outline import Outlines
+from .outline import Levels, Outlines
 
 _FIELD_OVERFIT = 0.04  # of the noise variance a pixel: what the field gains by following the noise
 
@@ -38,27 +38,22 @@ def _overwrite(
         zone = uint64(zones[i])
         sign = spots[zone, 0]
         if sign != 0:
-            mean[i] = values[i] - sign * excess[i]
-            jump[i] = sign * spots[zone, 1]
+            mean[i] = values[i] - excess[i]
+            jump[i] = spots[zone, 1]
             sd[i] = max(sd[i], spots[zone, 2])
-            odds[i] = inside[i] if jump[i] > 0 else -inside[i]
+            odds[i] = sign * inside[i]
 
 
-def fit_flat_spots(frame: Frame, posterior: Posterior, outlines: Outlines) -> Floats:
-    """A row for each spot: 1 if it is flat and sharp-edged, then its contrast and that contrast's SD."""
-    zones, inside = outlines.runs, side_probability(outlines.odds, 1.5)
-    pixels, along = np.maximum(zones.sum(inside, inside), 1e-9), zones.sum(inside, outlines.excess)
-    residual = pixelwise(np.subtract, frame.values, posterior.median(out=inside), out=inside)
-    flat_error = zones.sum(outlines.excess, outlines.excess) - along**2 / pixels
-    allowance = _FIELD_OVERFIT * frame.noise.correlation * zones.sizes
-    is_flat = flat_error < zones.sum(residual, residual) + allowance
-    return np.stack([is_flat, along / pixels, np.sqrt(2 * frame.noise.correlation / pixels)], 1)
-
-
-def adopt_flat_spots(
-    frame: Frame, posterior: Posterior, outlines: Outlines, fits: Floats, real: Mask, sign: int
+def overwrite_flat_spots(
+    frame: Frame, posterior: Posterior, outlines: Outlines, levels: Levels, real: Mask
 ) -> None:
-    """Overwrite `posterior` in and around each `real` spot that its row of `fits` calls flat."""
-    spots = np.column_stack([fits[:, 0] * real * sign, fits[:, 1:]])
-    given = outlines.zones, frame.values, outlines.excess, outlines.odds
+    """Replace `posterior` in and around each `real` spot that is flat and sharp-edged."""
+    zones, inside, excess = outlines.runs, side_probability(outlines.odds, 1.5), levels.excess
+    pixels, along = np.maximum(zones.sum(inside, inside), 1e-9), zones.sum(inside, excess)
+    residual = pixelwise(np.subtract, frame.values, posterior.median(out=inside), out=inside)
+    allowance = _FIELD_OVERFIT * frame.noise.correlation * zones.sizes
+    is_flat = zones.sum(excess, excess) - along**2 / pixels < zones.sum(residual, residual) + allowance
+    sign = levels.sign * (real & is_flat & (levels.sign * along > 0))
+    spots = np.stack([sign, along / pixels, np.sqrt(2 * frame.noise.correlation / pixels)], 1)
+    given = outlines.zones, frame.values, excess, outlines.odds
     each_pixel(_overwrite, (*given, posterior.mean, posterior.sd, posterior.jump, posterior.odds), spots)

@@ -9,9 +9,11 @@ from ..compute.coarse import Coarse
 from ..compute.parallel import flat_indices
 from ..compute.runs import Runs
 from ..image.frame import Frame
-from ..image.noise import noise_sd
+from ..image.noise import noise_sd, rescale
 from ..result.intensity import measure_intensity
 from ..settings import Calibration
+from ..settings.regions import RegionReference
+from .shape import measure_shapes
 
 
 def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
@@ -25,17 +27,35 @@ def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
     return touching
 
 
+def size_variance(zones: Runs, inside: Floats, glow: Floats) -> Floats:
+    """For each zone, given its pixels' chances of lying `inside` its spot, and its `Levels.glow`."""
+    size = zones.sum(inside)
+    # Neighbouring rim pixels move together, and a soft edge leaves the outline's place open.
+    from_rim = 9 * np.maximum(size - zones.sum(inside, inside), 0)
+    return np.asarray(from_rim + (0.5 * glow.clip(0, 1) * (zones.sizes - size)) ** 2)
+
+
+def _against_typical(frame: Frame, sizes: Floats, brightness: Floats, calibration: Calibration) -> Columns:
+    """Ratios to the image's typical object, which a result of format 1 does not know."""
+    typical, dimensions = calibration.learned, 3 if len(frame.raw) > 1 else 2
+    if not isinstance(typical, RegionReference):
+        return dict.fromkeys(("relative_size", "relative_brightness"), np.full(len(sizes), np.nan))
+    ball = (4 / 3 if dimensions == 3 else 1) * np.pi * typical.radius**dimensions
+    pixel = np.prod(frame.steps, where=np.isfinite(frame.steps))
+    return {"relative_size": sizes * pixel / ball, "relative_brightness": brightness / typical.brightness}
+
+
 def measure_regions(
     frame: Frame,
     labels: Labels,
     calibration: Calibration,
     level: float,
     probability: Floats | None = None,
-    size_variance: Floats | None = None,
+    variance: Floats | None = None,
 ) -> Columns:
     """The table of a `FrameResult` for labels 1 to n. `frame` may be a crop.
 
-    Without a `probability` and `size_variance` for each label, the outlines are taken as certain.
+    Without a `probability` and a `variance` of the size for each label, the outlines are taken as certain.
     """
     labels = np.ascontiguousarray(labels, np.int32)
     count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
@@ -45,12 +65,15 @@ def measure_regions(
         frame.raw, runs, coarse, runs.cover(real > 0.5, coarse), noise.level, noise.sd
     )
     size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
-    size_sd = np.sqrt(np.append(0, np.zeros(count) if size_variance is None else size_variance))
+    size_sd = np.sqrt(np.append(0, np.zeros(count) if variance is None else variance))
     # The background comes from a band round the outline, of about this many pixels.
     band = 8 * size ** (2 / 3 if len(labels) > 1 else 1 / 2)
     spot_sd, background_sd = (noise_sd(signal, noise) for signal in (intensity.mean, intensity.background))
     from_noise = np.hypot(spot_sd / np.sqrt(size), background_sd / np.sqrt(band)) * frame.independent_sd
     contrast_sd = np.hypot(from_noise, 0.5 * contrast * size_sd / size)
+    scaled = rescale(frame.raw, noise.level, noise.sd)
+    texture = noise.sd * np.sqrt(np.maximum(runs.sum(scaled, scaled) / size - runs.mean(scaled) ** 2, 0))
+    del scaled
     saturated = np.zeros(count + 1, bool)
     if (ceiling := calibration.saturation) is not None:
         saturated[labels.take(flat_indices(lambda value: value >= ceiling, frame.raw))] = True
@@ -64,6 +87,10 @@ def measure_regions(
         "contrast_lower": contrast - normal * contrast_sd,
         "contrast_upper": contrast + normal * contrast_sd,
         "brightness": np.abs(contrast),
+        "score": np.abs(contrast) / from_noise,
+        "texture": texture / np.maximum(np.abs(contrast), from_noise),
+        **_against_typical(frame, runs.sizes, np.abs(contrast), calibration),
+        **measure_shapes(labels, runs, frame.steps),
         "saturated": saturated,
         "touches_edge": _beside_missing_data(labels, frame.present, count),
     }

@@ -1,54 +1,118 @@
-"""The final outline of each spot, at a share of its own contrast."""
+"""The final outline of each candidate, pixel by pixel, at a share of its own contrast."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import uint64
+from numpy import float32, uint64
 
-from ..compute.arrays import Floats, Labels, Mask
+from ..compute.arrays import Array, Floats, Labels
+from ..compute.filters import blur, in_pixels
 from ..compute.kernels import kernel
-from ..compute.labels import depth_inside, grow
 from ..compute.parallel import each_pixel, pixelwise
-from ..compute.resampling import interpolate
+from ..compute.resampling import fill_gaps, halve, interpolate
 from ..compute.runs import Runs
 from ..field.rims import side_log_odds
-from ..image.noise import restore, standardise
-from .candidates import Candidates
-from .scene import Scene
-from .split import split_touching
+from ..image.frame import Frame
+from .octaves import Octave
+from .zones import Zones
 
-_ZONE = 4  # pixels; how far the outline may move out from the rough one
 _CORE = 3.0  # pixels; deeper than this, an edge's blur no longer dims an object
-_CRISP = 0.08  # the glow of an edge that is as sharp as the optics allow
-_SHARE, _LEAST_SHARE = 0.49, 0.37
+_HALO = 1.5  # pixels outside a reading that say nothing of the background
 _OUTSIDE = -30.0  # log likelihood ratio of pixels that can be in no spot
+_SIGN, _HEIGHT, _SLOPE, _PULL, _SOLID = range(5)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """What the candidates stand out from, and by how much. Arrays over them are indexed by label, from 0."""
+
+    excess: Floats
+    smooth: Floats
+    """The frame's values over the background, and the same denoised."""
+    sign: Floats
+    contrast: Floats
+    """Of each one's core, times its sign."""
+    texture: Floats
+    """The SD of `smooth` in the core."""
+    rim: Floats
+    """The mean of `smooth` on the reading's own outline, as a share of the contrast."""
+    glow: Floats
+    """The same in the band outside it: 0 for a sharp edge, and about 0.2 for a dome."""
+    thickness: Floats
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """Arrays over spots are indexed by label, from 0."""
-
     zones: Labels
-    """Each spot with its near surroundings."""
     runs: Runs
     """Of the zones."""
     odds: Floats
     """The log odds that a pixel is in its zone's spot, if that spot is real."""
-    excess: Floats
-    """The scene's values over their local background."""
-    glow: Floats
-    """For each spot, the excess just outside it as a share of its contrast: 0 if sharp, 0.3 if dome-like."""
 
 
-def _outline_heights(scene: Scene, background: Floats, contrast: Floats, glow: Floats) -> Floats:
-    """How far above its background each outline lies: halfway up a crisp edge, and lower on a dome,
-    whose half height lies well inside the object. Shares are of the image's own units."""
-    share = _SHARE - np.clip(3.5 * (glow - _CRISP), 0, _SHARE - _LEAST_SHARE)
-    noise, sign = scene.frame.noise, scene.sign
-    low, high = (restore(sign * level, noise) for level in (background, background + contrast))
-    low_z, middle, high_z = (standardise(level, noise) for level in (low, low + share * (high - low), high))
-    span = np.where(high_z == low_z, 1, high_z - low_z)
-    return np.asarray(contrast * np.clip((middle - low_z) / span, 0.2, 0.7))
+@kernel
+def _background_weight(start: int, stop: int, depth: Floats, weight: Floats) -> None:
+    """In a crowd, pixels near a spot count for a little, so that the background is never from far away."""
+    for i in range(uint64(start), uint64(stop)):
+        weight[i] = float32(1 if depth[i] < -100 else 0.05 if depth[i] < -_HALO else 1e-4 * (depth[i] < 0))
+
+
+@kernel
+def _sums(bounds: Array, labels: Array, depth: Floats, excess: Floats, smooth: Floats, out: Floats) -> None:
+    for run in range(len(labels)):
+        core = level = mean = square = rim = on_rim = band = in_band = deepest = float32(0)
+        for i in range(uint64(bounds[0, run]), uint64(bounds[1, run])):
+            weight, near = (
+                min(max(depth[i], float32(0)), float32(_CORE)) ** 2,
+                max(float32(1) - abs(depth[i]), float32(0)),
+            )
+            core, level, mean = core + weight, level + weight * excess[i], mean + weight * smooth[i]
+            square, rim, on_rim = square + weight * smooth[i] ** 2, rim + near, on_rim + near * smooth[i]
+            outside = float32(depth[i] < -1)
+            band, in_band, deepest = band + outside, in_band + outside * excess[i], max(deepest, depth[i])
+        row = out[labels[run]]
+        for column, total in enumerate((core, level, mean, square, rim, on_rim, band, in_band)):
+            row[column] += total
+        row[8] = max(row[8], deepest)
+
+
+def measure_levels(frame: Frame, octaves: list[Octave], zones: Zones, runs: Runs, sign: Floats) -> Levels:
+    """The background is the field away from the zones, continued beneath them."""
+    finest, coarse = octaves[:2]
+    weight = np.empty(frame.values.shape, np.float32)
+    each_pixel(_background_weight, (zones.depth, weight))
+    weight = halve(weight, coarse.factors) * coarse.present
+    known = np.where(weight == 1, weight, np.minimum(weight, 0.05))
+    background = blur(fill_gaps(coarse.median, known), in_pixels(1.5, coarse.steps))
+    smooth = interpolate(background, frame.values.shape)
+    excess = pixelwise(np.subtract, finest.values, smooth)
+    pixelwise(np.subtract, finest.smooth, smooth, out=smooth)
+    if finest.sign < 0:
+        excess, smooth = np.negative(excess, out=excess), np.negative(smooth, out=smooth)
+    sums = np.zeros((len(sign), 9))
+    _sums(runs.bounds, runs.labels, zones.depth.reshape(-1), excess.reshape(-1), smooth.reshape(-1), sums)
+    level, mean, square = sums[:, 1:4].T / np.maximum(sums[:, 0], 1e-9)
+    contrast = np.maximum(sign * level, 1e-3)
+    rim, glow = (sign * sums[:, at + 1] / np.maximum(sums[:, at], 1e-9) / contrast for at in (4, 6))
+    texture = np.sqrt(np.maximum(square - mean**2, 0))
+    return Levels(excess, smooth, sign, contrast, texture, rim, glow, np.maximum(sums[:, 8], 1))
+
+
+def outline_rule(levels: Levels, share: Floats, unit: Floats, correlation: float) -> Floats:
+    """A row for each label that `draw_outlines` reads, for outlines at a `share` of the contrast.
+
+    `unit` is the step of each reading's octave.
+    """
+    height, variance = (
+        share * levels.contrast,
+        levels.texture**2 * np.clip(1 - (3.5 / levels.thickness) ** 2, 0, 1),
+    )
+    # A spot's own texture makes its single pixels less telling, and its reading's shape more so.
+    slope = np.minimum(2 * height, levels.contrast) / (correlation + 2 * variance)
+    pull = (
+        np.clip(3 * (np.sqrt(variance) / levels.contrast - 0.08), 0.1, 1) * levels.contrast / levels.thickness
+    )
+    return np.stack([levels.sign, height, slope, pull, np.maximum(2.0, 1.2 * unit)], 1).astype(np.float32)
 
 
 @kernel
@@ -56,57 +120,29 @@ def _weigh_pixels(
     start: int,
     stop: int,
     zones: Labels,
-    solid: Mask,
+    depth: Floats,
     weight: Floats,
     excess: Floats,
     smooth: Floats,
     sides: Floats,
-    spots: Floats,
+    evidence: Floats,
+    rules: Floats,
 ) -> None:
-    """Each pixel's starting side, and in `smooth` its log likelihood ratio for being inside.
-
-    `spots` has each zone's outline height, and the log likelihood ratio for each unit above it.
-    """
+    """Each pixel's starting side, and its log likelihood ratio for being inside."""
     for i in range(uint64(start), uint64(stop)):
         zone = uint64(zones[i])
-        height, slope = spots[zone, 0], spots[zone, 1]
-        # Blurring has shrunk small spots in the guide, so the outline starts a little further out.
-        sides[i] = 1 if solid[i] or (zone and smooth[i] > 0.91 * height) else -1
-        above = max(excess[i] - height, height) if solid[i] else excess[i] - height
-        smooth[i] = _OUTSIDE if zone == 0 else slope * above if weight[i] else 0
+        if zone == 0:
+            sides[i], evidence[i] = -1, _OUTSIDE
+            continue
+        sign, height, is_solid = rules[zone, _SIGN], rules[zone, _HEIGHT], depth[i] > rules[zone, _SOLID]
+        above = sign * excess[i] + rules[zone, _PULL] * depth[i] - height
+        # Blurring has shrunk small spots, so the outline starts a little further out.
+        sides[i] = 1 if is_solid or sign * smooth[i] + rules[zone, _PULL] * depth[i] > 0.91 * height else -1
+        evidence[i] = rules[zone, _SLOPE] * (max(above, height) if is_solid else above) if weight[i] else 0
 
 
-def _levels(rough: Runs, depth: Floats, excess: Floats, smooth: Floats) -> tuple[Floats, Floats]:
-    """The contrast of each spot's core, and the variance of its texture. `depth` is overwritten."""
-    core = pixelwise(lambda deep: np.square(deep.clip(0, _CORE)), depth, out=depth)
-    total = np.maximum(rough.sum(core), 1e-9)
-    contrast, mean = np.maximum(rough.sum(excess, core) / total, 1e-3), rough.sum(smooth, core) / total
-    pixelwise(np.multiply, core, smooth, out=core)
-    variance = np.maximum(rough.sum(core, smooth) / total - mean**2, 0)
-    return contrast, variance * np.clip(1 - 40 / np.maximum(rough.sizes, 1), 0, 1)  # a tiny spot is all edge
-
-
-def draw_outlines(scene: Scene, candidates: Candidates) -> Outlines:
-    """Split and outline the candidates. The scene's full-size arrays are used up."""
-    frame, steps, excess, smooth = scene.frame, scene.frame.steps, scene.values, scene.guide
-    background = interpolate(candidates.background, excess.shape)
-    for values in (excess, smooth):
-        pixelwise(np.subtract, values, background, out=values)
-    del background
-    depth = depth_inside(candidates.mask, steps)
-    labels, count = split_touching(depth, steps)
-    zones = grow(labels, _ZONE, steps)
-    if not frame.present.all():
-        zones *= frame.present
-    rough, around = Runs(labels, count), Runs(zones, count)
-    del labels
-    contrast, texture = _levels(rough, depth, excess, smooth)
-    glow = (around.sum(excess) - rough.sum(excess)) / np.maximum(around.sizes - rough.sizes, 1) / contrast
-    places = scene.coarse.places(rough.centres)
-    level = (candidates.background[places] + scene.trend[places]).astype(float)
-    # A spot's own texture makes its single pixels less telling.
-    slope = contrast / (frame.noise.correlation + 2 * texture)
-    spots = np.stack([_outline_heights(scene, level, contrast, glow), slope], 1).astype(np.float32)
-    sides = depth
-    each_pixel(_weigh_pixels, (zones, candidates.solid, frame.weight, excess, smooth, sides), spots)
-    return Outlines(zones, around, side_log_odds(smooth, sides, steps, rounds=3), excess, glow)
+def draw_outlines(frame: Frame, zones: Zones, runs: Runs, levels: Levels, rules: Floats) -> Outlines:
+    sides, evidence = np.empty_like(zones.depth), np.empty_like(zones.depth)
+    given = zones.labels, zones.depth, frame.weight, levels.excess, levels.smooth
+    each_pixel(_weigh_pixels, (*given, sides, evidence), rules)
+    return Outlines(zones.labels, runs, side_log_odds(evidence, sides, frame.steps, rounds=3))

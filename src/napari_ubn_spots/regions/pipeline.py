@@ -1,75 +1,68 @@
-"""Spots with an outline, such as nuclei or cells."""
+"""Spots with an outline, such as nuclei or cells: the stages of one frame, in order."""
 
 import numpy as np
+from scipy.special import expit
 
-from ..compute.arrays import Columns, Floats, Labels, Triple
-from ..compute.parallel import both, parallel_map
+from ..compute.arrays import Columns, Floats, Labels
+from ..compute.labels import look_up, relabel
+from ..compute.parallel import both, pixelwise
 from ..compute.progress import Progress
+from ..compute.runs import Runs
 from ..field.fit import fit_field
 from ..field.intervals import marginals, quantile_images
-from ..field.tuning import choose_prior
-from ..image.frame import Frame, Pixels, prepare_frame
-from ..image.noise_estimate import estimate_noise, find_saturation
-from ..image.sample import sample_patches, side_by_side
+from ..field.rims import side_probability
+from ..image.frame import Frame
 from ..result import FrameResult
-from ..settings import Calibration, NoiseModel, Settings
+from ..settings import Calibration, Settings
 from ..settings.regions import RegionReference
-from .measure import measure_regions
-from .overview import Overview, take_overview
-from .segment import segment
+from .calibration import SIGNS
+from .candidates import find_candidates
+from .flat import overwrite_flat_spots
+from .measure import measure_regions, size_variance
+from .rivals import other_readings
+from .score import Scorers
 
-_FRAMES_TO_TUNE_ON = 5
-
-
-def calibrate(
-    frames: list[Pixels], settings: Settings, spot_width: Triple | None, progress: Progress
-) -> list[Calibration]:
-    """Each frame's own noise, and one smoothing and edge cost for all, so that tuning makes no trend."""
-    tuned_on = set(np.linspace(0, len(frames) - 1, _FRAMES_TO_TUNE_ON).round().astype(int))
-
-    def study(index: int) -> tuple[NoiseModel, float | None, list[Frame]]:
-        progress.check()
-        patches = sample_patches(frames[index])
-        noise = estimate_noise(patches, settings)
-        prepared = [prepare_frame(side_by_side(patches), noise)] if index in tuned_on else []
-        return noise, find_saturation(patches), prepared
-
-    studied = parallel_map(study, range(len(frames)))
-    sample = [frame for *_, prepared in studied for frame in prepared]
-    prior, overview = both(
-        lambda: choose_prior(sample, settings, progress),
-        lambda: take_overview(sample),
-        8 * sample[0].values.size,
-    )
-    (smoothing, edge_cost), learned = prior, RegionReference(**overview._asdict())
-    return [
-        Calibration(
-            noise=noise, smoothing=smoothing, edge_cost=edge_cost, saturation=saturation, learned=learned
-        )
-        for noise, saturation, _ in studied
-    ]
+# The network's odds hold for images like those it was fitted to. Another lab's shift them by an unknown
+# amount, and averaging over shifts with an SD of 1.6 draws log odds towards 0 by this factor.
+_CAUTION = 0.7
+_LEAST_PROBABILITY = 0.02  # below this a candidate is not worth a row
 
 
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
-    fitted = 0.3 if settings.engine == "builtin" else 0.95
+    fitted = 0.25 if settings.engine == "builtin" else 0.95
     field, rest = fit_field(frame, calibration, settings, progress.part(0, fitted)), progress.part(fitted, 1)
-    posterior = marginals(frame, field, calibration, rest.part(0, 0.2))
+    posterior = marginals(frame, field, calibration, rest.part(0, 0.15))
     del field
-    assert isinstance(calibration.learned, RegionReference)
-    overview = Overview(**calibration.learned.model_dump(exclude={"kind"}))
-    spots = segment(frame, posterior, settings.polarity, overview, rest.part(0.2, 0.85))
+
+    rest.step(0.15, "Finding the spots")
+    reference, scorers = calibration.learned, Scorers.shipped()
+    assert isinstance(reference, RegionReference)
+    found = find_candidates(frame, posterior, reference, SIGNS[settings.polarity], scorers.readings, rest)
+    probability = np.append(0, expit(_CAUTION * scorers.candidates.log_odds(found.features)))
+
+    rest.step(0.65, "Outlining the spots")
+    outlines = found.outlined(frame, expit(scorers.heights.log_odds(found.features)))
+    overwrite_flat_spots(frame, posterior, outlines, found.levels, probability > 0.5)
+    labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
+    kept = (probability >= _LEAST_PROBABILITY) & (Runs(labels, outlines.runs.count).sizes > 0)
+    labels, inside = relabel(labels, kept), side_probability(outlines.odds)
+    variance = size_variance(outlines.runs, inside, found.levels.glow)[kept]
+    pixelwise(np.multiply, inside, look_up(probability * kept, outlines.zones), out=inside)
+    scored, choice = found.scored, found.choice
+    del found, outlines
+
     rest.step(0.85, "Measuring the spots")
     table, images = both(
-        lambda: measure_regions(
-            frame, spots.labels, calibration, settings.level, spots.probability, spots.size_variance
-        ),
+        lambda: measure_regions(frame, labels, calibration, settings.level, probability[kept], variance),
         lambda: quantile_images(frame, posterior, settings.level),
         8 * frame.values.size,
     )
-    return FrameResult(images | {"probability": spots.pixel_probability}, spots.labels, table)
+    table |= other_readings(scored, choice, np.flatnonzero(kept[1:]), table)
+    return FrameResult(images | {"probability": inside}, labels, table)
 
 
 def remeasure(
     frame: Frame, labels: Labels, centres: Floats, calibration: Calibration, level: float
 ) -> Columns:
-    return measure_regions(frame, labels, calibration, level)
+    table = measure_regions(frame, labels, calibration, level)
+    return table | {"other_probability": np.zeros(len(table["size"]))}

@@ -2,16 +2,61 @@
 
 from typing import Literal
 
-from .record import Record
+from pydantic import Field
+
+from .record import Positive, Record
 
 
 class RegionReference(Record):
-    """On the standardised scale."""
+    """An image's typical object and its background, which each reading is compared with.
+
+    Levels and contrasts are on the standardised scale, where the noise SD is 1. In an image without
+    objects, `support` is near 0, and the typical object is a patch as faint as the noise.
+
+    Attributes
+    ----------
+    support
+        The sum of the probabilities of the readings that the rest was learned from. A clear object has
+        several.
+    radius, contrast
+        The typical object's radius in pixels, and its height above its surroundings.
+    brightness
+        That height in the image's units.
+    radius_spread, contrast_spread
+        How much objects differ in each: the interquartile range of its logarithm.
+    texture, sharpness, irregularity
+        The typical object's features of those names: how uneven its inside is, how steep its edge, and how
+        far its shape is from an ellipse.
+    background, lowest, highest
+        The median of the image, and its 10th and 90th percentiles.
+    roughness, asymmetry
+        For each grid from half resolution down: how much a difference of Gaussians usually varies, over
+        what the noise model expects; and the log ratio of its peaks to its troughs, which is 0 in noise
+        however that was filtered or compressed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_ubn_spots import detect_spots
+    >>> image = np.random.default_rng(0).normal(size=(64, 64))
+    >>> image[np.hypot(*np.ogrid[-32:32, -32:32]) < 10] += 8
+    >>> (calibration,) = detect_spots(image).calibrations.values()
+    >>> 8 < calibration.learned.radius < 12
+    True
+    """
 
     kind: Literal["regions"] = "regions"
-    contrast: float
-    percentile10: float
-    percentile35: float
-    percentile50: float
-    percentile65: float
-    percentile90: float
+    support: float = Field(ge=0)
+    radius: Positive
+    contrast: Positive
+    brightness: Positive
+    radius_spread: float = Field(ge=0)
+    contrast_spread: float = Field(ge=0)
+    texture: float
+    sharpness: float
+    irregularity: float
+    background: float
+    lowest: float
+    highest: float
+    roughness: tuple[Positive, ...]
+    asymmetry: tuple[float, ...]
