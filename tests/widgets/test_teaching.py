@@ -163,6 +163,22 @@ def test_a_spot_is_split_without_losing_a_pixel(viewer, dock, discs, run, qtbot,
     assert spots.data[65, 80] == spots.data[65, 96] == 900
 
 
+def test_next_goes_to_a_likely_merge_and_one_key_takes_its_other_reading(viewer, dock, run, qtbot, canvas):
+    y, x = np.ogrid[-32:32, -40:40]
+    pair = 8 * (np.hypot(y, abs(x) - 8) < 12) + np.random.default_rng(0).normal(size=(64, 80))
+    viewer.add_image(pair, name="pair")
+    count, spots = len(run(dock).table), viewer.layers["pair spots"]
+    with dock.controller.shown.changing() as review:  # sure of the spot, but for its rival
+        review.annotate({"probability": 1.0 * review.result.kept, "other_probability": 0.4})
+    before = spots.data.copy()
+    qtbot.keyClick(canvas, "n")
+    assert "\nOr " in dock.browser.note.text() and dock.widget().height() <= dock.viewport().height()
+    qtbot.keyClick(canvas, "o")
+    assert {count, len(spots.features)} == {1, 2} and spots.features["manual"].all()
+    qtbot.keyClick(canvas, "u")
+    assert np.array_equal(spots.data, before)
+
+
 def test_rings_have_their_channels_colour_and_show_in_every_lit_slice(viewer, dock, run):
     z, y, x = np.mgrid[-6:7, -20:20, -20:20]
     spot = 40 * np.exp(-(z**2 + y**2 + x**2) / 4.5)

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QWidget
 from scipy import ndimage
 
 from ...result import ACCEPTED, REJECTED, SpotResult
+from ...result.readings import other_reading
 from ...review.spots import corner, positions, spot_box
 from ..common.controls import button, row, stack
 from ..common.frame_table import FrameTable
@@ -29,6 +30,7 @@ _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
     "cells": lambda result: result.cell_table,
 }
 _FIRST = ["label", "probability", "size", "decision"]
+_READINGS = {"split": "several spots", "merge": "part of a larger one", "outline": "another outline"}
 _GAP = 2  # pixels between a spot and its marker
 _MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 0.6], [1, 1, 1, 1]]}
 
@@ -61,6 +63,11 @@ class Browser(QWidget):
             "Accept": ("Y", "Keep this spot under any threshold, and go on.", lambda: self.decide(ACCEPTED)),
             "Reject": ("R", "Drop this spot under any threshold, and go on.", lambda: self.decide(REJECTED)),
             "Undo": ("U", "Take back the last decision or edit.", self.undo),
+            "Other reading": (
+                "O",
+                "Take its likeliest rival: its pieces, its union with a neighbour, or another outline.",
+                self.take_other_reading,
+            ),
             "Split": (
                 "K",
                 "Cut a spot in two with a click, or along a line.",
@@ -123,6 +130,18 @@ class Browser(QWidget):
             self.visit(None if following == self.label else following)
             self._touring = self.label is not None
 
+    def take_other_reading(self) -> None:
+        """It stays in view, to be judged. U takes it back."""
+        shown, touring = self._controller.shown, self._touring
+        with shown.changing() as review:
+            if self.label is None or (other := other_reading(review.result, self.label)) is None:
+                raise ValueError(
+                    "Choose a spot that has another reading: the line under the buttons says so."
+                )
+            labels = review.redraw(other.replaces, other.pieces)
+        self.choose(labels[0])
+        self._touring = touring
+
     def undo(self) -> None:
         if self.teaching is not None:
             self.teaching.undo()
@@ -184,15 +203,19 @@ class Browser(QWidget):
         review = self._controller.shown.link.review
         found, waiting = review.row(self.label or 0), len(review.doubtful())
         text = "" if self.teaching else f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
+        other = other_reading(review.result, self.label) if self.label and self._has_outlines() else None
         if len(found):
             kept = review.result.kept[review.result.candidate_table.index.get_loc(found.index[0])]
             state = found["decision"].iloc[0] or ("kept" if kept else "not kept")
-            text = f"Spot {self.label}: p = {found['probability'].iloc[0]:.2f}, {state}\n{text}"
+            rival = f"\nOr {_READINGS[other.kind]}: p = {other.probability:.2f}" if other else ""
+            text = f"Spot {self.label}: p = {found['probability'].iloc[0]:.2f}, {state}{rival}\n{text}"
         self.note.say(text.strip())
         usable = {"Next": waiting, "Accept": len(found), "Reject": len(found), "Undo": review.can_undo}
         if self.teaching is not None:
             usable |= {"Next": True, "Undo": review.can_undo or self.teaching.can_undo}
-        self.buttons["Split"].setVisible(self._has_outlines())
+        usable["Other reading"] = other is not None
+        for name in ("Other reading", "Split"):
+            self.buttons[name].setVisible(self._has_outlines())
         for name, enabled in usable.items():
             if not enabled and self.buttons[name].hasFocus():
                 self.table.setFocus()  # or Qt would hand the keys to some text box
