@@ -152,10 +152,10 @@ class Teacher:
         self._centre = weights @ features
         self._spread = np.maximum(np.sqrt(weights @ (features - self._centre) ** 2), _LEAST_SPREAD)
         sds = np.array([_INTERCEPT_SD, _SLOPE_SD, *[_FEATURE_SD] * (len(FEATURES) - 1)])
-        self._prior_sd = sds * (max(self._start.doubt, 0.5) if self._start else 1)
-        self._prior = learn(np.empty((0, len(sds))), np.empty(0), np.empty(0, bool), self._prior_sd)
+        self._prior_sd = sds * (np.clip(self._start.doubt / _INTERCEPT_SD, 0.5, 1) if self._start else 1)
+        prior = learn(np.empty((0, len(sds))), np.empty(0), np.empty(0, bool), self._prior_sd)
         # The scorer's odds are averaged over all standards. Under any one of them they are sharper.
-        self._sharpening = 1 / float(flattening(weights @ self._prior.variance(self._inputs(features))))
+        self._sharpening = 1 / float(flattening(weights @ prior.variance(self._inputs(features))))
 
     def _inputs(self, features: Floats) -> Floats:
         return np.column_stack([np.ones(len(features)), (features - self._centre) / self._spread])
@@ -176,8 +176,7 @@ class Teacher:
         doubtful = chance * (1 - chance) / ((chance * (1 - chance)).sum() or 1)
         self._flattening = float(flattening(doubtful @ variance))
         typical = (doubtful @ inputs)[None]  # its correction is the one that moves the count
-        before, after = (float(belief.variance(typical)[0]) for belief in (self._prior, self._belief))
-        self._doubt = min(np.sqrt(after / before), 1.0) if before else 0.0
+        self._doubt = self._flattening * float(np.sqrt(self._belief.variance(typical)[0]))
         self._spots = chance.sum()
         self._may_change = (np.minimum(chance, 1 - chance) - expit(-np.abs(odds))).sum()
 
@@ -194,7 +193,7 @@ class Teacher:
             intercept=round(self._flattening * intercept, 4),
             weights={name: one for name, one in zip(FEATURES, weights.round(4).tolist(), strict=True) if one},
             answers=start.answers + answers,
-            doubt=round(start.doubt * self._doubt, 4),
+            doubt=round(min(start.doubt, self._doubt), 4),
             scorer=scorer_digest(self._kind),
         )
 

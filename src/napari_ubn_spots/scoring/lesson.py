@@ -83,8 +83,8 @@ def taught_table(table: pd.DataFrame, noise: Columns, lesson: Lesson | None) -> 
 
 def narrowed(error: CountError, lesson: Lesson) -> CountError:
     """Answers tell the user's standard, which is most of the error that an image's candidates share."""
-    left = math.sqrt(_OWN_ERROR + (1 - _OWN_ERROR) * lesson.doubt**2)
-    return error.model_copy(update={"shared_sd": error.shared_sd * left})
+    left = math.sqrt(_OWN_ERROR * error.shared_sd**2 + lesson.doubt**2)
+    return error.model_copy(update={"shared_sd": min(error.shared_sd, left)})
 
 
 @cache

@@ -21,7 +21,7 @@ class Lesson(Record):
     intercept: float = 0.0
     weights: dict[str, float] = Field(default_factory=dict)
     answers: int = Field(default=0, ge=0)
-    doubt: float = Field(default=1.0, ge=0, le=1)
-    """What is left of the doubt about the user's standard, as a share of its SD before any answer."""
+    doubt: float = Field(default=3.0, ge=0)
+    """What the answers leave open of the user's standard: the SD of the log odds of a doubtful candidate."""
     scorer: str = ""
     """A digest of the scorer whose log odds it corrects."""
