@@ -118,6 +118,17 @@ def test_a_lesson_narrows_the_count(puncta):
     assert widths[1] < widths[0]
 
 
+def test_a_no_to_outlines_with_rivals_does_not_deny_what_lies_under_them(discs):
+    strict = Lesson(kind="regions", intercept=-4, doubt=0)
+    plain, rivalled = (
+        discs.replace(candidate_table=discs.candidate_table.assign(other_probability=rival)).select(
+            lesson=strict
+        )
+        for rival in (0.0, 0.5)
+    )
+    assert plain.summary["count_upper"][0] < rivalled.summary["count_upper"][0]
+
+
 def test_files_previews_chunks_and_copied_code_apply_it(puncta, lesson, tmp_path):
     taught = puncta.select(lesson=lesson)
     save_settings(taught.settings, tmp_path / "taught.json")

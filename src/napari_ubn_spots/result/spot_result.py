@@ -11,7 +11,7 @@ from ..compute.arrays import Array, Floats, Labels, Mask
 from ..compute.labels import look_up
 from ..compute.parallel import pixelwise
 from ..image.layout import FrameIndex, Layout, read_layout
-from ..scoring.lesson import DEFAULT, narrowed, taught_table
+from ..scoring.lesson import DEFAULT, hidden_share, narrowed, taught_table
 from ..settings import CHOSEN, LIMITS, Calibration, Lesson, Settings
 from .cells import count_in_cells
 from .intensity import measure_other
@@ -192,8 +192,9 @@ class SpotResult:
         """`calibrations`, with the count's error that the lesson leaves."""
         if (lesson := self.settings.lesson) is None:
             return self.calibrations
+        hidden = hidden_share(self.candidate_table)
         return {
-            index: one.model_copy(update={"count_error": narrowed(one.count_error, lesson)})
+            index: one.model_copy(update={"count_error": narrowed(one.count_error, lesson, hidden)})
             for index, one in self.calibrations.items()
         }
 

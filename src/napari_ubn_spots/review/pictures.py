@@ -18,7 +18,7 @@ def display_range(result: SpotResult, row: pd.DataFrame) -> tuple[float, float]:
     spot, table = row.iloc[0], result.table
     noise = result.calibrations[frame_at(positions(row, result.layout)[0], result.layout)].noise
     peers = table["brightness"][table["c"] == spot["c"]] if "c" in table else table["brightness"]
-    height = np.nanmax([1.4 * spot["brightness"], peers.median(), 4 * noise.sd]) + noise.sd
+    height = np.nanmax([1.6 * spot["brightness"], 1.6 * peers.median(), 4 * noise.sd]) + noise.sd
     background = spot["background"] if np.isfinite(spot["background"]) else noise.level
     ends = background + np.array([-2 * noise.sd - height / 10, height]) * (
         -1 if spot["net_intensity"] < 0 else 1

@@ -81,10 +81,29 @@ def taught_table(table: pd.DataFrame, noise: Columns, lesson: Lesson | None) -> 
     return table.assign(probability=np.where(table["manual"], default, taught), **{DEFAULT: default})
 
 
-def narrowed(error: CountError, lesson: Lesson) -> CountError:
-    """Answers tell the user's standard, which is most of the error that an image's candidates share."""
+def narrowed(error: CountError, lesson: Lesson, hidden: float) -> CountError:
+    """Answers tell the user's standard, which is most of the error that an image's candidates share.
+
+    The `hidden` share of spots counts as missed: a no to their outlines does not deny them.
+    """
     left = math.sqrt(_OWN_ERROR * error.shared_sd**2 + lesson.doubt**2)
-    return error.model_copy(update={"shared_sd": min(error.shared_sd, left)})
+    return error.model_copy(
+        update={"shared_sd": min(error.shared_sd, left), "missed_share": error.missed_share + hidden}
+    )
+
+
+def hidden_share(table: pd.DataFrame) -> float:
+    """For each spot of a taught table, the real ones under outlines that the lesson has made less likely.
+
+    A wrong outline is often another reading of something real, as often as the scorer expects of it.
+    One that is far smaller or dimmer than the typical spot hides little.
+    """
+    if "other_probability" not in table:
+        return 0.0
+    taught, default = table["probability"].to_numpy(float), default_probability(table)
+    rival = np.nan_to_num(table["other_probability"].to_numpy(float)) / np.maximum(1 - default, _SUREST)
+    likeness = table[["relative_size", "relative_brightness"]].fillna(0).clip(0, 1).to_numpy().prod(axis=1)
+    return float(np.maximum(default - taught, 0) @ (np.minimum(rival, 1) * likeness) / max(taught.sum(), 1))
 
 
 @cache

@@ -10,7 +10,7 @@ from ...image.layout import FrameIndex
 from ...review.spots import box_around, frame_at, zyx_of
 from ..common.placement import Grid
 
-_SPOT_SHARE = (0.12, 0.6)  # the least and the most of the canvas that a spot takes when it is visited
+_SPOT_SHARE = (0.1, 0.3)  # the least and the most of the canvas that a spot takes when it is visited
 
 
 def current_point(viewer: Any, grid: Grid) -> Array:
