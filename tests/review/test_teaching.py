@@ -1,5 +1,7 @@
 """Teaching, and the lesson that it leaves."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -150,6 +152,17 @@ def test_a_lesson_for_another_scorer_still_applies_with_a_warning(puncta, lesson
     with pytest.warns(UserWarning, match="another version's scorer"):
         older = load_settings(tmp_path / "old.json").lesson
     assert halves(puncta.select(lesson=older)) == [20, 0]
+
+
+def test_a_result_of_the_first_format_can_be_taught():
+    old = load_result(Path(__file__).parents[1] / "files" / "format_1.ubnspots")
+    teacher = Teacher(old)  # its review has two answers
+    assert teacher.lesson.answers == 2 and teacher.ask()[1] in (3, 4)
+    assert (
+        teacher.results[0]
+        .candidate_table["default_probability"]
+        .equals(old.candidate_table["probability"].rename("default_probability"))
+    )
 
 
 def test_misuse_is_named(puncta, discs, lesson):
