@@ -18,7 +18,7 @@ from .images import Example, example
 from .real import labelled_images
 from .rows import SHARES, candidate_rows, reading_rows, survey_rows
 
-_IMAGES = 1300, 5200, 3800  # for the survey, the readings and the candidates
+_IMAGES = 1600, 5600, 3800  # for the survey, the readings and the candidates
 _POOR, _GOOD = 0.45, 0.85  # the IoUs between which a reading goes from worthless to as good as can be told
 
 
@@ -55,7 +55,7 @@ def fit_readings(rows: Columns, run: Run) -> Scorer:
 def fit_heights(rows: Columns, run: Run) -> Scorer:
     """Its probability is the share that gave the best outline."""
     matched = take_rows(rows, rows["overlap"].max(1) > 0.55)
-    best = softmax(-8 * np.log(1.004 - matched["overlap"]), axis=1) @ SHARES
+    best = softmax(matched["overlap"] / 0.025, axis=1) @ SHARES
     return _fit(matched, best, run, hidden=(64, 32), networks=2, epochs=40, decay=0.03)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import ndimage
 
 from napari_ubn_spots.compute.arrays import Array, Labels
-from napari_ubn_spots.compute.filters import blur
 from napari_ubn_spots.image.frame import Pixels
 
 from ..camera import Rng, enlarge, log_uniform, record
@@ -17,10 +16,10 @@ from .specimens import Specimen
 
 _MIX = {
     "real": 0.17,
-    "restaged": 0.13,
+    "restaged": 0.14,
     "nuclei": 0.18,
-    "plain": 0.18,
-    "blank": 0.11,
+    "plain": 0.19,
+    "blank": 0.09,
     "nuclei_3d": 0.17,
     "plain_3d": 0.05,
     "blank_3d": 0.01,
@@ -36,24 +35,20 @@ class Example(NamedTuple):
 
 
 def _retouched(rng: Rng, image: Array, radius: float) -> Array:
-    """After a rolling ball, which leaves a scalloped floor, a blur stored in few grey levels, a box
-    filter, or faint bands."""
+    """After a rolling ball, which leaves a scalloped floor, or a box filter, or with faint bands."""
     image, choice = image.astype(np.float32), rng.random()
     noise = np.abs(np.diff(image)).mean() + 1e-6
-    if choice < 0.5:
-        reach = int(max(2.2 * radius, rng.uniform(16, 56)) / 4)
+    if choice < 0.6:
+        reach = int(max(2.2 * radius, log_uniform(rng, 12, 50)) / 4)
         squares = np.square(np.indices((2 * reach + 1,) * 2) / (reach + 0.5) - 1).sum(0)
-        ball = np.sqrt(1 - squares.clip(max=1)) * noise * log_uniform(rng, 0.4, 6) * (rng.random() < 0.85)
+        ball = np.sqrt(1 - squares.clip(max=1)) * noise * log_uniform(rng, 0.7, 6)
         floor = ndimage.minimum_filter(image[0], 4)[2::4, 2::4]  # on a coarser grid, as ImageJ does it
         for sweep in (ndimage.grey_erosion, ndimage.grey_dilation)[: 1 + (rng.random() < 0.3)]:
             floor = sweep(floor, footprint=squares < 1, structure=ball)
         zoom = np.divide(image.shape[1:], floor.shape)
         return np.asarray(image - ndimage.zoom(floor, zoom, order=1, mode="nearest", grid_mode=True))
-    if choice < 0.75:
-        smooth = blur(image, (0.0, *[round(rng.uniform(0.8, np.clip((radius or 12) / 4, 0.9, 2.6)), 1)] * 2))
-        return np.asarray(np.rint(smooth / (noise * log_uniform(rng, 0.15, 1.0)) + rng.random()))
-    if choice < 0.88:
-        return np.asarray(ndimage.uniform_filter(image, (1, *[rng.integers(2, 6)] * 2)))
+    if choice < 0.8:
+        return np.asarray(ndimage.uniform_filter(image, (1, *[int(rng.integers(2, 6))] * 2)))
     shape = (1, 1, image.shape[2]) if rng.random() < 0.5 else (1, image.shape[1], 1)
     return np.asarray(
         image + noise * log_uniform(rng, 0.05, 0.4) * smooth_noise(rng, shape, log_uniform(rng, 1, 15))
@@ -67,7 +62,7 @@ def _photograph(rng: Rng, specimen: Specimen, is_plain: bool) -> Array:
     faintest = max((7 if is_plain else 14) / np.sqrt(pixels), 0.5 + 2 * np.mean(labels > 0) ** 2)
     contrast = log_uniform(rng, faintest, 4 * faintest + 3 if rng.random() < 0.45 else 100)
     if is_plain and labels.any() and rng.random() < 0.04:  # a mask, or a drawing
-        return np.rint(light * rng.choice([1, 3, 255]))
+        return np.asarray(np.rint(light * rng.choice([1, 3, 255])))
     if rng.random() < (0.4 if is_plain else 0.2):
         return np.asarray(light * contrast + rng.standard_normal(light.shape, np.float32))
     background = log_uniform(rng, 0.5, 300)
@@ -96,7 +91,7 @@ def example(seed: tuple[int, ...], paths: list[Path]) -> Example:
             specimen = _MAKERS[family.removesuffix("_3d")](rng, family.endswith("_3d"))
         specimen = specimens.unevenly_lit(rng, specimen)
         image, labels = _photograph(rng, specimen, family.startswith(("plain", "blank"))), specimen.labels
-        if len(image) == 1 and specimen.radius < 31 and rng.random() < (0.6 if family == "blank" else 0.07):
+        if len(image) == 1 and specimen.radius < 31 and rng.random() < (0.45 if family == "blank" else 0.06):
             image = _retouched(rng, image, specimen.radius * (family != "blank"))
         step = specimen.depth_step if rng.random() < 0.55 else 1.0  # many stacks come without their spacing
         if len(image) == 1 and image.size < 50_000 and rng.random() < 0.1:

@@ -41,7 +41,7 @@ def turned_crop(rng: Rng, image: Array, labels: Labels, side: int) -> tuple[Arra
         np.flatnonzero(rng.random(3) < 0.5).tolist(),
         (0, 2, 1) if rng.random() < 0.5 else (0, 1, 2),
     )
-    first, second = (np.flip(one[box], flips).transpose(order).copy() for one in (image, labels))
+    first, second = (np.flip(one[box], tuple(flips)).transpose(order).copy() for one in (image, labels))
     return first, second
 
 

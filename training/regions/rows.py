@@ -29,7 +29,7 @@ _MISSES, _MATCHES = 190, 130  # the rows kept of each image, about
 
 def _weight(example: Example) -> float:
     """A crowded image counts for more than a sparse one, but not in proportion."""
-    return (3 if example.family in ("real", "blank") else 2) / np.sqrt(len(np.unique(example.labels)) + 5)
+    return (3 if example.family == "real" else 2) / float(np.sqrt(len(np.unique(example.labels)) + 5))
 
 
 def _sampled(found: list[Readings], features: Columns, example: Example) -> Columns:

@@ -158,17 +158,6 @@ def surroundings(rng: Rng, labels: Labels, radius: float, step: float) -> Floats
     return light
 
 
-def _some_halved(rng: Rng, labels: Labels, step: float) -> Labels:
-    """Some of the larger objects as two that are pressed flat together, which only a seam can tell."""
-    halved, sizes = labels.copy(), np.bincount(labels.ravel())
-    for label in np.flatnonzero((sizes > np.median(sizes[1:])) & (rng.random(len(sizes)) < 0.5))[:20]:
-        if label:
-            points = np.argwhere(labels == label)
-            across = (points - points.mean(0)) * (step, 1, 1) @ rng.normal(size=3)
-            halved[tuple(points[across > 0].T)] = halved.max() + 1
-    return halved
-
-
 def nuclei(rng: Rng, volume: bool) -> Specimen:
     """One population of stained ovals, from sparse to tightly packed, among debris."""
     radius = log_uniform(rng, 4, 17) if volume else log_uniform(rng, 3.5, 55)
@@ -183,16 +172,13 @@ def nuclei(rng: Rng, volume: bool) -> Specimen:
     overlap = rng.uniform(0.1, 0.4) if is_packed else rng.uniform(0, 0.5 if has_seams else 0.25)
     placed = place(rng, shape, step, forms, overlap, rng.uniform(0, 0.8))
     labels, steps = placed.labels, (step if volume else np.inf, 1.0, 1.0)
-    seam = rng.uniform(0.15, 0.95) * has_seams
-    if seam > 0.55 and radius > 7 and rng.random() < 0.7:
-        labels = _some_halved(rng, labels, step)
-    light = _levels(rng, labels, log_uniform(rng, 0.1, 1.0)) * _chromatin(rng, placed, radius, step)
+    light: Floats = _levels(rng, labels, log_uniform(rng, 0.1, 1.0)) * _chromatin(rng, placed, radius, step)
     if has_seams:  # a darker seam where two press together
         rims = np.zeros(shape, np.int32)
         for axis in range(3):
             lines = labels.swapaxes(axis, 0)
             rims.swapaxes(axis, 0)[1:] |= (lines[1:] != lines[:-1]) & (lines[1:] * lines[:-1] > 0)
-        light *= 1 - seam * grow(rims, int(radius * rng.uniform(0, 0.12)), steps)
+        light *= 1 - rng.uniform(0.15, 0.95) * grow(rims, int(radius * rng.uniform(0, 0.12)), steps)
     if rng.random() < 0.5 and radius > 6:
         light += debris(rng, labels, radius, step)
     light += surroundings(rng, labels, radius, step)
