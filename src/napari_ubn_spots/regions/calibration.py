@@ -19,7 +19,7 @@ SIGNS = {"bright": (1,), "dark": (-1,), "both": (1, -1)}
 _FRAMES_TO_TUNE_ON = 5
 _SURVEYED_PIXELS = 2**21  # at most
 # Set on the nuclei that training holds out and on simulated ones; benchmarks/other_regions.py checks it.
-_COUNT_ERROR = CountError(shared_sd=0.7, missed_share=0.03)
+_COUNT_ERROR = CountError(shared_sd=0.8, missed_share=0.035)
 
 
 def _to_survey(pixels: Pixels, sample: Frame, frames: int) -> Iterator[Frame]:

@@ -15,6 +15,9 @@ from ..settings import Calibration
 from ..settings.regions import RegionReference
 from .shape import measure_shapes
 
+_NO_BACKGROUND = 0.1
+"""A candidate likelier than this may well be real, if in another shape, so it is not taken as background."""
+
 
 def _beside_missing_data(labels: Labels, present: Mask, count: int) -> Mask:
     touching, complete = np.zeros(count + 1, bool), present.all()
@@ -62,7 +65,7 @@ def measure_regions(
     runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
     coarse = Coarse.of(frame.usable, frame.steps)
     intensity = measure_intensity(
-        frame.raw, runs, coarse, runs.cover(real > 0.5, coarse), noise.level, noise.sd
+        frame.raw, runs, coarse, runs.cover(real > _NO_BACKGROUND, coarse), noise.level, noise.sd
     )
     size, contrast = np.maximum(runs.sizes, 1), intensity.mean - intensity.background
     size_sd = np.sqrt(np.append(0, np.zeros(count) if variance is None else variance))

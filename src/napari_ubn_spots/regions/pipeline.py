@@ -20,12 +20,10 @@ from .candidates import find_candidates
 from .flat import overwrite_flat_spots
 from .measure import measure_regions, size_variance
 from .rivals import other_readings
-from .score import Scorers
+from .score import Scorers, candidate_probability
 
-# The network's odds hold for images like those it was fitted to. Another lab's shift them by an unknown
-# amount, and averaging over shifts with an SD of 1.6 draws log odds towards 0 by this factor.
-_CAUTION = 0.7
 _LEAST_PROBABILITY = 0.02  # below this a candidate is not worth a row
+_LEAST_SCORE = 3.0  # a measured contrast of fewer standard errors casts doubt, whatever the reading was like
 
 
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
@@ -38,7 +36,7 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     reference, scorers = calibration.learned, Scorers.shipped()
     assert isinstance(reference, RegionReference)
     found = find_candidates(frame, posterior, reference, SIGNS[settings.polarity], scorers.readings, rest)
-    probability = np.append(0, expit(_CAUTION * scorers.candidates.log_odds(found.features)))
+    probability = np.append(0, candidate_probability(found.features, scorers.candidates))
 
     rest.step(0.65, "Outlining the spots")
     outlines = found.outlined(frame, expit(scorers.heights.log_odds(found.features)))
@@ -57,6 +55,10 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
         lambda: quantile_images(frame, posterior, settings.level),
         8 * frame.values.size,
     )
+    trust = np.where(table["probability"] > 0.5, np.fmin(table["score"] / _LEAST_SCORE, 1) ** 2, 1)
+    table["probability"] = table["probability"] * trust
+    if (trust < 1).any():
+        inside *= look_up(np.append(1, trust), labels)
     table |= other_readings(scored, choice, np.flatnonzero(kept[1:]), table)
     return FrameResult(images | {"probability": inside}, labels, table)
 

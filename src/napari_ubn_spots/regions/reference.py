@@ -13,7 +13,7 @@ from ..scoring.scorer import Scorer
 from ..settings import NoiseModel
 from ..settings.regions import RegionReference
 from .describe import describe, measure_readings
-from .octaves import build_octaves
+from .octaves import Octave, build_octaves
 from .propose import Readings, middle_band_sd, propose
 
 _BLANK_RADIUS, _BLANK_WEIGHT = 8.0, 0.2  # pixels; and what that counts for beside readings, in probability
@@ -29,14 +29,14 @@ def survey(frame: Frame, sign: int) -> tuple[list[Readings], Columns]:
     return found, describe([measure_readings(readings, octaves) for readings in found], frame.noise)
 
 
-def _band_statistics(found: tuple[Readings, ...]) -> tuple[float, float]:
-    """The roughness and the asymmetry of one octave, from all the surveys of it."""
+def _band_statistics(found: tuple[Readings, ...]) -> tuple[float, float, float]:
+    """The roughness, the asymmetry and the troughs of one octave, from all the surveys of it."""
     band = np.concatenate(
         [one.band[one.octave.present] * one.octave.sign / middle_band_sd(one.octave) for one in found]
     )
     band = np.sort(np.append(band[:: len(band) // 8192 + 1], 0))
     trough, low, high, peak = band[(len(band) * np.array([0.003, 0.25, 0.75, 0.997])).astype(int)]
-    return (high - low) / 1.35 + 0.05, np.log((abs(peak) + 0.3) / (abs(trough) + 0.3))
+    return (high - low) / 1.35 + 0.05, np.log((abs(peak) + 0.3) / (abs(trough) + 0.3)), abs(trough) / 2.75
 
 
 def learn_reference(frames: Iterable[Frame], signs: tuple[int, ...], scorer: Scorer) -> RegionReference:
@@ -68,7 +68,7 @@ def learn_reference(frames: Iterable[Frame], signs: tuple[int, ...], scorer: Sco
     levels = np.concatenate([octave.smooth[octave.present][::3] * signs[0] for octave in finest])
     lowest, background, highest = np.quantile(levels, (0.1, 0.5, 0.9)) if len(levels) else np.zeros(3)
     by_octave = zip(*(found for found, _ in surveys[:: len(signs)]), strict=False)
-    roughness, asymmetry = zip(*map(_band_statistics, by_octave), strict=True)
+    roughness, asymmetry, troughs = zip(*map(_band_statistics, by_octave), strict=True)
     return RegionReference(
         support=min((probability**2).sum(), _MOST_SUPPORT),
         radius=np.exp(quartiles["radius"][1]),
@@ -82,15 +82,19 @@ def learn_reference(frames: Iterable[Frame], signs: tuple[int, ...], scorer: Sco
         highest=highest,
         roughness=roughness,
         asymmetry=asymmetry,
+        troughs=troughs[0],
     )
 
 
-def negligible_noise(reference: RegionReference, octave: int) -> float:
+def negligible_noise(reference: RegionReference, octave: Octave) -> float:
     """Beside many strong objects, ripples a few percent as high are not worth the time to describe.
 
-    Nor are specks of a tenth of their height, on an octave far finer than they are.
+    Nor are specks of a tenth of their height, on an octave far finer than they are. And where the survey saw
+    no object, filtering may have hidden the noise from its model, so small peaks must outdo the troughs.
     """
-    share = 0.035 * np.clip(reference.radius / 2**octave / 12, 1, 3)
+    if reference.support < (1 if octave.number else 3) and octave.number < 3:
+        return 1.4 * reference.troughs * octave.noise * (1.4 if octave.number == 0 else 1)
+    share = 0.035 * np.clip(reference.radius / 2**octave.number / 12, 1, 3)
     return float(min(share * reference.contrast, 3.0)) if reference.support > _MOST_SUPPORT / 2 else 0.0
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
 from ..compute.arrays import Array, Columns, Floats, Labels, Mask
 from ..compute.kernels import kernel
@@ -22,6 +23,9 @@ from .propose import Readings, propose
 from .reference import compare, negligible_noise
 
 _SURE, _VERY_SURE = 1.5, 2.5  # log odds of a good outline; a very sure object counts as twice its size
+# The network's odds hold for images like those it was fitted to. Another lab's shift them by an unknown
+# amount, and averaging over shifts with an SD of 1.6 draws log odds towards 0 by this factor.
+_CAUTION = 0.7
 _AMPLE_RADIUS = 9.0  # pixels of an octave; the octave above has shown such an object, and its halves, well
 
 
@@ -41,6 +45,19 @@ class Scorers:
         return cls(*(shipped_scorer(f"regions_{one.name}") for one in fields(cls)))
 
 
+def candidate_probability(features: Columns, scorer: Scorer) -> Floats:
+    """The probability that each chosen reading is one whole object.
+
+    An object that is plainly there, as large and as strong as the typical one, may still be in doubt as one
+    or two. To lose it from the mask is worse than to outline it wrongly, so it is kept, as the least sure.
+    """
+    probability = expit(_CAUTION * scorer.log_odds(features))
+    is_plain = (
+        (features["larger"] > -0.3) & (features["stronger"] > -0.5) & (features["contrast"] > np.log(3))
+    )
+    return np.where(is_plain & (probability > 0.25), np.maximum(probability, 0.51), probability)
+
+
 def read_octaves(
     group: list[Octave],
     octaves: list[Octave],
@@ -51,7 +68,7 @@ def read_octaves(
     """The readings of a `group` of the `octaves`, and their features."""
 
     def read(octave: Octave) -> tuple[Readings, Columns]:
-        readings = propose(octave, octaves, negligible_noise(reference, octave.number), settled)
+        readings = propose(octave, octaves, negligible_noise(reference, octave), settled)
         return readings, measure_readings(readings, octaves)
 
     found, measured = zip(*parallel_map(read, group, 64 * group[-1].values.size), strict=True)

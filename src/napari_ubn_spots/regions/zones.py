@@ -12,9 +12,10 @@ from ..image.frame import Frame
 from .choose import Scored
 from .cuts import boxed
 
-_BAND = 4.0  # pixels; on a coarse octave, one and a half of its own
+_BAND = 4.0  # pixels; on a coarse octave, two of its own
 _FAR = -1e3
-_LIKELY = -3.0  # log odds; a reading below it takes no pixel from the rim of one above it
+# A reading below the first log odds takes no pixel from the band of one that is better by the second.
+_DOUBTFUL, _CLEARLY_BETTER = -1.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,16 @@ def _paint(
     steps: Triple,
     unit: float,
     label: int,
-    likely: int,
+    better: int,
     labels: Labels,
     depths: Floats,
 ) -> None:
     """Interpolate one reading's signed distance, and take the pixels that lie deeper in it than in another.
 
-    `grid` is its octave's shape and factors, and `unit` that octave's step. Labels up to `likely` are so.
+    `grid` is its octave's shape and factors, and `unit` that octave's step. Labels up to `better` keep all
+    their pixels.
     """
-    band, margin = max(_BAND, 1.5 * unit), np.empty(3, np.int64)
+    band, margin = max(_BAND, 2 * unit), np.empty(3, np.int64)
     for axis in range(3):
         margin[axis] = np.ceil(band / unit / steps[axis] + 0.5)
     box, corner, _ = boxed(pixels, (grid[0], grid[1], grid[2]), margin)
@@ -81,15 +83,14 @@ def _paint(
                     line[lows[2, i]] + shares[2, i] * (line[highs[2, i]] - line[lows[2, i]]),
                     uint64(corner[2]) + i,
                 )
-                if depth > max(-band, depths[z, y, x]) and not (
-                    labels[z, y, x] <= likely < label and depths[z, y, x] > -3
-                ):
+                if depth > max(-band, depths[z, y, x]) and not 0 < labels[z, y, x] <= better:
                     labels[z, y, x], depths[z, y, x] = label, depth
 
 
 def paint_zones(scored: Scored, chosen: Array, frame: Frame) -> Zones:
     labels, depth = np.zeros(frame.values.shape, np.int32), np.full(frame.values.shape, _FAR, np.float32)
-    likely, grids = int((scored.odds[chosen] > _LIKELY).sum()), scored.grids
+    odds, grids = scored.odds[chosen], scored.grids
+    better = (np.searchsorted(-odds, -odds - _CLEARLY_BETTER) * (odds < _DOUBTFUL)).tolist()
     for label, reading in enumerate(chosen.tolist(), 1):
         octave, (start, stop) = scored.octaves[scored.source[reading]], scored.bounds[reading]
         _paint(
@@ -98,7 +99,7 @@ def paint_zones(scored: Scored, chosen: Array, frame: Frame) -> Zones:
             octave.steps,
             2.0**octave.number,
             label,
-            likely,
+            better[label - 1],
             labels,
             depth,
         )

@@ -33,6 +33,9 @@ class RegionReference(Record):
         For each grid from half resolution down: how much a difference of Gaussians usually varies, over
         what the noise model expects; and the log ratio of its peaks to its troughs, which is 0 in noise
         however that was filtered or compressed.
+    troughs
+        The SD of white noise whose troughs are as deep as the image's on the first of those grids, over
+        that of the noise model.
 
     Examples
     --------
@@ -60,3 +63,4 @@ class RegionReference(Record):
     highest: float
     roughness: tuple[Positive, ...]
     asymmetry: tuple[float, ...]
+    troughs: float = Field(ge=0)
