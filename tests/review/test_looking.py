@@ -77,7 +77,7 @@ def test_robustness_is_the_share_of_fits_that_find_a_spot_in_its_place():
     result = detect_spots(image, axes="TYX")
     found = check_robustness(result)
     assert found.spots["robustness"][result.kept].tolist() == [1, 1]
-    assert found.counts["count"][2] == found.counts["count"].min() == 2
+    assert found.counts["count"].tolist() == [2] * 5
     assert (found.counts["u"] / found.counts["u"][2]).tolist() == pytest.approx(found.counts["factor"])
 
     elsewhere = result.replace(candidates=np.roll(result.candidates, 45, axis=-1))
