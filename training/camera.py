@@ -56,7 +56,7 @@ def _register(image: Floats, rng: Rng) -> Floats:
     return np.asarray((1 - right) * image + right * np.concatenate([image[..., :1], image[..., :-1]], 2))
 
 
-def _deconvolve(image: Floats, width: float, rng: Rng) -> Floats:
+def deconvolve(image: Floats, width: float, rng: Rng) -> Floats:
     """Richardson and Lucy's iteration."""
     data = np.maximum(image, 0) + np.float32(1e-3)
     estimate = _in_plane(data, width)
@@ -73,7 +73,7 @@ def _filter(image: Floats, width: float, rng: Rng) -> Floats:
         size = int(rng.choice([3, 3, 5])) if width > 1.2 and len(image) == 1 else 3
         return np.asarray(ndimage.median_filter(image, (1, size, size))) if width > 1 else image
     if choice < 0.2:
-        return _deconvolve(image, min(width * rng.uniform(0.7, 1.1), 2.5), rng) if width > 1.1 else image
+        return deconvolve(image, min(width * rng.uniform(0.7, 1.1), 2.5), rng) if width > 1.1 else image
     return _register(image, rng) if choice < 0.24 else image
 
 

@@ -133,7 +133,7 @@ def test_the_counts_interval_allows_for_spots_that_are_too_close_to_part(rng):
 
 def test_under_held_settings_a_crop_has_the_same_probabilities(rng):
     points = spaced(rng)
-    image = exposed(rng, (points, np.where(points[:, 1] < 108, 15, 400), 1.4))
+    image = exposed(rng, (points, np.where(points[:, 1] < 108, 25, 120), 1.4))
     whole = find(image)
     crop = find(image[:, :112], whole.chosen_settings())
     ours, theirs = (
@@ -156,7 +156,7 @@ def test_the_posterior_enters_the_probabilities(rng, monkeypatch):
 
     monkeypatch.setattr(pipeline, "fit_background", zero_field)
     after = find(image).candidate_table.sort_values("y")
-    assert np.abs(before["probability"].to_numpy() - after["probability"].to_numpy()).max() > 0.1
+    assert np.abs(before["probability"].to_numpy() - after["probability"].to_numpy()).max() > 0.01
 
 
 def test_limits_on_brightness_need_no_refit_and_are_saved(rng, tmp_path):

@@ -12,7 +12,7 @@ from napari_ubn_spots.compute.arrays import Columns, Floats, Mask
 from napari_ubn_spots.compute.progress import Progress
 from napari_ubn_spots.image.frame import Frame, Pixels, prepare_frame
 from napari_ubn_spots.image.noise_estimate import estimate_noise, find_saturation
-from napari_ubn_spots.puncta.calibration import calibrate, survey
+from napari_ubn_spots.puncta.calibration import calibrate
 from napari_ubn_spots.puncta.describe import describe
 from napari_ubn_spots.puncta.describe_fit import describe_field
 from napari_ubn_spots.puncta.model import plane_width
@@ -20,8 +20,9 @@ from napari_ubn_spots.puncta.pipeline import fit_background, fit_candidates
 from napari_ubn_spots.puncta.propose import propose
 from napari_ubn_spots.puncta.reference import compare
 from napari_ubn_spots.puncta.scale_space import ScaleSpace
-from napari_ubn_spots.puncta.score import CountRule, Scorers
+from napari_ubn_spots.puncta.score import CountRule, Scorers, probability
 from napari_ubn_spots.puncta.signal import Signal
+from napari_ubn_spots.puncta.survey import survey
 from napari_ubn_spots.result.rows import join_rows, take_rows
 from napari_ubn_spots.settings import Calibration, Settings
 from napari_ubn_spots.settings.puncta import PunctaReference
@@ -112,9 +113,9 @@ def _final_examples(run: Run, scorers: Scorers, number: int) -> Examples:
 
 # The examples of each scorer, from how many images, and its hidden layers and number of networks.
 STAGES = {
-    "survey": (_survey_examples, 4000, (48, 24), 1),
-    "screen": (_screen_examples, 18000, (64, 32), 2),
-    "final": (_final_examples, 7000, (64, 32), 3),
+    "survey": (_survey_examples, 4000, (48, 24), 2),
+    "screen": (_screen_examples, 18000, (96, 48), 4),
+    "final": (_final_examples, 7000, (96, 48), 4),
 }
 
 
@@ -124,16 +125,20 @@ def train_stage(name: str, run: Run) -> None:
     real, weight = (np.concatenate([getattr(part, field) for part in parts]) for field in ("real", "weight"))
     print(f"puncta {name}: {len(real)} candidates of {len(parts)} images, {real.sum()} real", flush=True)
     scorer = fit_scorer(
-        join_rows([part.features for part in parts]), real, weight, run, hidden, networks, decay=0.05
+        join_rows([part.features for part in parts]), real, weight, run, hidden, networks, decay=0.03
     )
     scorer.save(run.output / f"puncta_{name}.npz")
 
 
 def _count(run: Run, scorers: Scorers, number: int) -> Count:
     one = specimen(run, 3, number)
-    features, _, calibration = final_candidates(one, scorers)
+    features, real, calibration = final_candidates(one, scorers)
     assert isinstance(calibration.learned, PunctaReference)
-    return Count(len(one.positions), expit(scorers.final.log_odds(features)), calibration.learned)
+    return Count(
+        max(round(one.visible * len(one.positions)), int(real.sum())),
+        probability(features, scorers),
+        calibration.learned,
+    )
 
 
 def _save_count_rule(rule: CountRule, run: Run) -> None:

@@ -10,8 +10,7 @@ from napari_ubn_spots.puncta.score import CountRule, count_error
 from napari_ubn_spots.scoring.count import count_intervals
 from napari_ubn_spots.settings.puncta import PunctaReference
 
-# Real labs differ more than simulated ones, so misses are priced as for an interval of 99%.
-_PRICE_OF_A_MISS = 2 / 0.01
+_PRICE_OF_A_MISS = 2 / 0.05  # at this price, the best score goes to a true 95% interval
 
 
 class Count(NamedTuple):

@@ -9,12 +9,15 @@ import tifffile
 from scipy import ndimage
 
 from napari_ubn_spots.compute.arrays import Array, Floats
+from napari_ubn_spots.puncta.reference import weighted_quantiles
 
-from ..camera import Rng, enlarge, log_uniform, record
+from ..camera import Rng, deconvolve, enlarge, log_uniform, record
 from . import backgrounds
-from .spots import Optics, alike, clusters, draw, places, population, room
+from .spots import Optics, Spots, alike, clusters, draw, places, population, room
 
-_MANY = 0.004  # dim things to a squared width
+_MANY = 0.0035  # dim things to a squared width
+_TREATMENTS = {"any": 0.79, "starved": 0.06, "deconvolved": 0.05, "coarse": 0.06, "clipped": 0.04}
+_VISIBLE = 6.0  # the ratio of signal to noise from which a person sees a spot
 _CLICK_ERROR = 2.3  # pixels; as a width, so that clicks are matched within about 3
 
 
@@ -24,7 +27,8 @@ class Specimen:
     positions: Floats
     widths: Floats
     depth: float = 0.0
-    is_real: bool = False
+    visible: float = 1.0
+    """The share of the spots that stand out of the noise."""
 
 
 def _real_background(rng: Rng, path: Path, shape: tuple[int, ...]) -> Floats:
@@ -54,7 +58,7 @@ def _background(
         image += log_uniform(rng, 0.15, 2) * backgrounds.outlines(rng, inside, optics)
     if rng.random() < 0.15:
         image += log_uniform(rng, 0.1, 1.5) * backgrounds.fibres(rng, shape, optics)
-    if rng.random() < 0.18:
+    if rng.random() < 0.26:
         image += log_uniform(rng, 0.3, 4) * backgrounds.blobs(rng, shape, optics)
     for _ in range(rng.choice(3, p=[0.3, 0.55, 0.15])):
         real = nuclei and len(image) == 1 and rng.random() < 0.2
@@ -69,27 +73,92 @@ def _background(
     return image, clutter, where + np.float32(0.02)
 
 
-def _record(photons: Floats, rng: Rng, optics: Optics, is_starved: bool) -> Array:
-    """As `record`, and more often in the ways that turn noise into specks."""
-    choice = rng.random()
-    image: Array
-    if is_starved:  # single photons, spread by resampling
-        pulses = rng.standard_gamma(3 * rng.poisson(np.maximum(photons, 0))).astype(np.float32) / 3
-        width = rng.uniform(0.45, 1)
-        pulses = ndimage.gaussian_filter(pulses, (width * (choice < 0.6), width, width))
-        image = 60 * (pulses + log_uniform(rng, 0.005, 0.1) * rng.normal(size=pulses.shape)) + 30
-        return np.asarray(np.rint(image).clip(0))
-    if choice > 0.1:
+def _record(photons: Floats, rng: Rng, optics: Optics, treatment: str) -> Array:
+    """As `record`, or in one of the ways that turn noise into specks."""
+    if treatment == "any":
         return record(photons, rng, optics.width, 20 * optics.width)
-    image = rng.poisson(np.maximum(photons, 0)) + rng.normal(0, 1.5, photons.shape)
+    image: Array = rng.poisson(np.maximum(photons, 0)).astype(np.float32)
     level = np.quantile(photons, 0.5)
-    noise, width = np.sqrt(level + 2.25), rng.uniform(0.8, 2.6)
-    if choice < 0.05:  # smoothed, and saved with so few grey levels that the noise is one of them
-        step = noise * rng.uniform(0.15, 1.6) / width
-        image = ndimage.gaussian_filter(image, (0, width, width)) / step + rng.random()
+    noise, read = np.sqrt(level + 2.25), 1.5 * rng.standard_normal(photons.shape, np.float32)
+    if treatment == "starved":  # single photons, spread by resampling
+        width = rng.uniform(0.45, 0.9)
+        pulses = ndimage.gaussian_filter(
+            rng.standard_gamma(3 * image) / 3, (width * rng.integers(2), width, width)
+        )
+        image = log_uniform(rng, 20, 400) * (pulses + log_uniform(rng, 0.001, 0.06) * read + 0.5)
+    elif treatment == "deconvolved":
+        image = 2 * deconvolve(image + read, max(optics.width * rng.uniform(0.8, 1.15), 1), rng)
+    elif treatment == "coarse":  # smoothed, and saved with so few grey levels that the noise is one of them
+        width = rng.uniform(0.8, 2.6)
+        step = noise * rng.uniform(0.3, 1.8) / width
+        return np.asarray(
+            np.rint(ndimage.gaussian_filter(image + read, (0, width, width)) / step + rng.random())
+        )
     else:
-        image = np.maximum(2 * (image - level - noise * rng.uniform(0.5, 2.6)), 0)
-    return np.asarray(np.rint(image))
+        image = np.maximum(2 * (image + read - level - noise * rng.uniform(0.5, 2.6)), 0)
+    return np.rint(image) if rng.random() < 0.6 else image
+
+
+def _among_specks(rng: Rng, spots: Spots, specks: Spots, least: float, many: float) -> Spots | None:
+    """What a person marks if dim things abound: those that show well beside the bright ones. Otherwise None.
+
+    Nothing below the height `least` can be seen, and it takes `many` dim things to abound.
+    """
+    everything = spots + specks
+    # Wide foci are told by their size, and set no standard for the small spots.
+    small = everything.widths < 1.5 * np.quantile(np.append(everything.widths, np.inf), 0.3, method="lower")
+    heights = everything.heights[small & (everything.heights > least)]
+    if not len(heights):
+        return None
+    cut = (
+        rng.uniform(0.48, 0.75)
+        * weighted_quantiles(heights, np.minimum(heights, np.quantile(heights, 0.99)) ** 2, (0.5,))[0]
+    )
+    abound = np.count_nonzero(heights < cut) > max(0.55 * len(heights), many)
+    return everything.take(everything.heights > cut) if abound else None
+
+
+def _signal_to_noise(rng: Rng, optics: Optics, is_clean: bool, has_spots: bool) -> float:
+    """That of a matched filter, for the typical spot."""
+    if is_clean and rng.random() < (0.65 if optics.depth else 0.4):
+        return log_uniform(rng, 5.2, 11)
+    if not has_spots and rng.random() < 0.5:  # structures that barely show
+        return log_uniform(rng, 2, 12)
+    return log_uniform(rng, 8, 25) if rng.random() < 0.5 else log_uniform(rng, 20, 400)
+
+
+def _scene(
+    rng: Rng, optics: Optics, inside: Floats, density: Floats, nuclei: list[Path]
+) -> tuple[Spots, Floats, Floats, float]:
+    """The spots to mark; all spots' light and the background, in typical heights; and the signal to noise."""
+    shape, has_spots, is_clean = inside.shape, rng.random() < 0.8, rng.random() < 0.33
+    spots = population(rng, optics, density).take(slice(None if has_spots else 0))
+    light, ratio = draw(spots, optics, shape, rng), _signal_to_noise(rng, optics, is_clean, has_spots)
+    background: Floats = np.zeros(shape, np.float32)
+    if not is_clean:
+        background, clutter, rough = _background(rng, inside, optics, len(spots.heights) > 3, nuclei)
+        specks = backgrounds.specks(rng, rough * density, optics)
+        specks.heights[:] *= log_uniform(rng, 0.06, 0.3) if rng.random() < 0.4 else rng.uniform(0.3, 0.9)
+        specks = specks.take(slice(None if has_spots and rng.random() < (0.7 if clutter else 0.35) else 0))
+        marked = _among_specks(
+            rng, spots, specks, max(0.4 * clutter, 4 / ratio), _MANY * room(density, optics)
+        )
+        if marked is not None:
+            spots, background = marked, background + draw(specks, optics, shape, rng)
+        elif len(spots.heights):  # a few specks, far dimmer than any of the spots
+            specks = specks.take(specks.heights < 0.3 * np.quantile(spots.heights, 0.05))
+            background = background + draw(specks, optics, shape, rng)
+        spots = spots.take(spots.heights > (0.5 if marked is None else 0.85) * clutter)
+    if len(spots.heights) > 10 and rng.random() < 0.15:
+        molecules, wholes = clusters(
+            rng, optics, density, int(min(1 + 0.08 * rng.random() * len(spots.heights), 8))
+        )
+        gaps = np.linalg.norm(spots.positions[:, None] - wholes.positions, axis=2)
+        light, spots = (
+            light + draw(molecules, optics, shape, rng),
+            spots.take((gaps > 1.5 * wholes.widths).all(1)) + wholes,
+        )
+    return spots, light, background, ratio
 
 
 def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
@@ -101,57 +170,28 @@ def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
         if optics.depth
         else (1, side, side)
     )
-    inside, has_spots = backgrounds.cells(rng, shape, optics), rng.random() < 0.8
+    inside = backgrounds.cells(rng, shape, optics)
     confined = rng.random() < 0.4 and inside.mean() > 0.03
     density = inside + np.float32(rng.choice([0, 0.03])) if confined else np.ones(shape, np.float32)
-    spots = population(rng, optics, density).take(slice(None if has_spots else 0))
-    light, singles = draw(spots, optics, shape, rng), len(spots.heights)
-    bright = np.quantile(np.append(spots.heights, 1), 0.9)
-    if singles > 10 and rng.random() < 0.15:
-        molecules, wholes = clusters(
-            rng, optics, density, int(min(1 + 0.08 * rng.random() * len(spots.heights), 8))
-        )
-        gaps = np.linalg.norm(spots.positions[:, None] - wholes.positions, axis=2)
-        light, spots = (
-            light + draw(molecules, optics, shape, rng),
-            spots.take((gaps > 1.5 * wholes.widths).all(1)) + wholes,
-        )
-    background: Floats = np.zeros(shape, np.float32)
-    is_clean = rng.random() < 0.33
-    if not is_clean:
-        background, clutter, rough = _background(rng, inside, optics, len(spots.heights) > 3, nuclei)
-        everything = spots
-        if singles and rng.random() < (0.65 if clutter else 0.3):
-            specks = backgrounds.specks(rng, density if confined else rough, optics)
-            specks.heights[:] *= log_uniform(rng, 0.06, 0.3) if rng.random() < 0.4 else rng.uniform(0.3, 0.9)
-            background, everything = background + draw(specks, optics, shape, rng), spots + specks
-        # Among many dim things, a person marks what shows well beside the bright spots.
-        least = bright * rng.uniform(0.3, 0.5)
-        if singles and np.sum(everything.heights < least) > max(
-            0.45 * len(everything.heights), _MANY * room(density, optics)
-        ):
-            spots = everything.take(everything.heights > max(least, 0.85 * clutter))
-        else:
-            spots = spots.take(spots.heights > 0.55 * clutter)
+    spots, light, background, ratio = _scene(rng, optics, inside, density, nuclei)
 
-    is_starved = rng.random() < 0.05
-    floor = (
-        log_uniform(rng, 0.05, 1 if is_starved else 5)
-        if is_starved or rng.random() < 0.12
-        else log_uniform(rng, 5, 1500)
-    )
+    treatment = str(rng.choice(list(_TREATMENTS), p=list(_TREATMENTS.values())))
+    floor = log_uniform(rng, 0.05, 5) if rng.random() < 0.12 else log_uniform(rng, 5, 1500)
+    if treatment == "starved":
+        floor, ratio = (
+            log_uniform(rng, 0.03, 0.8),
+            max(ratio, 10) if len(spots.heights) else rng.uniform(0, 3),
+        )
+    elif treatment == "deconvolved":
+        floor, ratio = max(floor, 3), log_uniform(rng, 10, 60)
+    elif treatment == "coarse" and len(spots.heights):
+        ratio = max(ratio, 16)
     base = floor * np.exp(
         rng.uniform(0, 0.5) * backgrounds.random_field(rng, shape, log_uniform(rng, 16, 64), 6)
     )
     if optics.depth and rng.random() < 0.5:
         base *= 1 + log_uniform(rng, 0.5, 6) * np.exp(-(np.linspace(-2, 2, shape[0]) ** 2))[:, None, None]
-    # The height, in photons, at which a matched filter has a chosen ratio of signal to noise.
-    ratio = log_uniform(rng, 8, 25) if rng.random() < 0.5 else log_uniform(rng, 20, 400)
-    if is_clean and rng.random() < (0.65 if optics.depth else 0.4):
-        ratio = log_uniform(rng, 5, 11)
-    elif not has_spots and rng.random() < 0.5:  # structures that barely show
-        ratio = log_uniform(rng, 2, 12)
-    ratio = max(ratio, 8) if is_starved else ratio
+    # The height in photons that gives that ratio, under the spot's own noise and the background's.
     pixels = np.pi * optics.width**2 * max(np.sqrt(np.pi) * optics.depth, 1)
     growth = ratio**2 / pixels * (0.4 + float(np.average(background, weights=density)))
     height = growth / 2 + np.sqrt(growth**2 / 4 + ratio**2 / pixels * (base.mean() + 1))
@@ -160,7 +200,7 @@ def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
         dust = alike(rng, places(rng, 30, density), optics.width, 0.3, 0.2)
         photons -= np.minimum(height, 0.7 * base) * draw(dust, optics, shape, rng).clip(0, 1)
     image, positions, widths = (
-        _record(photons, rng, optics, is_starved),
+        _record(photons, rng, optics, treatment),
         spots.positions,
         spots.widths,
     )
@@ -172,7 +212,8 @@ def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
         factor, kept = int(rng.choice([2, 3, 3, 4])), (positions[:, 1:] < 103.5).all(1)
         image, widths = enlarge(image[:, :104, :104], factor, rng), factor * widths[kept]
         positions = (positions[kept] + 0.5) * [1, factor, factor] - 0.5
-    return Specimen(image, positions, widths, optics.depth)
+    visible = np.mean(spots.heights * ratio > _VISIBLE) if len(positions) else 0
+    return Specimen(image, positions, widths, optics.depth, float(visible))
 
 
 def vary(rng: Rng, path: Path) -> Specimen:
@@ -189,4 +230,4 @@ def vary(rng: Rng, path: Path) -> Specimen:
         factor, photons = len(smaller) / len(image), (smaller - smaller.min()) * log_uniform(rng, 0.1, 2)
         image = record(photons[None] + log_uniform(rng, 2, 200), rng, 2 * factor)[0]
     positions = np.column_stack([np.zeros(len(points)), (points + 0.5) * factor - 0.5])
-    return Specimen(image[None], positions, np.full(len(points), _CLICK_ERROR * factor), is_real=True)
+    return Specimen(image[None], positions, np.full(len(points), _CLICK_ERROR * factor))

@@ -134,7 +134,9 @@ def room(density: Floats, optics: Optics) -> float:
 def population(rng: Rng, optics: Optics, density: Floats) -> Spots:
     """The spots that a person would mark. Their typical height is 1."""
     crowding = log_uniform(rng, 4e-4, 0.025) if rng.random() < 0.9 else log_uniform(rng, 0.02, 0.09)
-    crowding = min(crowding, 0.08 * optics.width**2, 0.02 if optics.width > 3 else 1)
+    crowding = min(
+        crowding, (0.09 if optics.width > 0.9 else 0.025) * optics.width**2, 0.02 if optics.width > 3 else 1
+    )
     positions, style = (
         places(rng, min(1 + rng.poisson(crowding * room(density, optics)), 2500), density),
         rng.random(),

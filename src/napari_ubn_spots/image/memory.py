@@ -10,14 +10,14 @@ from ..compute.tasks import active_client
 from .layout import Layout
 from .lazy import is_lazy
 
-FIT_BYTES = 66
+FIT_BYTES = 95
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""
 WINDOW_BYTES = 700_000_000
 """The most memory for the fit of one window."""
 _PROCESS_BYTES = 400_000_000  # of a worker process before it fits anything
-_SMALLEST_WINDOW = 2**18
+_SMALLEST_WINDOW = 424**2
 _SURELY_FREE = 2**27
 _MOST_LOADED = 4 * 10**9  # an image that its owner keeps on disk is not loaded if it needs more than this
 

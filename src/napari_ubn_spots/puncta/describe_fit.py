@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..compute.arrays import Columns, Floats, Mask
-from ..compute.filters import blur
+from ..compute.filters import blur, noise_gain
 from ..compute.kernels import kernel
 from ..field.intervals import Posterior
 from ..settings import Calibration
 from ..settings.puncta import PunctaReference
 from .describe import RING, SURROUNDINGS, describe_ring, describe_surroundings
-from .model import Sources, pixels_of, plane_width
+from .model import Sources, pixels_of, plane_width, significance
 from .refine import neighbours
 from .scale_space import DEPTH_SIGMA, white_response
 from .signal import Signal
@@ -33,6 +33,28 @@ def local_roughness(signal: Signal, residual: Floats, sources: Sources, width: f
     texture = _surroundings(centre, surround, signal.present, sources["position"].copy(), 0.8 * width)[:, 0]
     variance = np.maximum(1 + signal.gain * surround[pixels_of(sources)], signal.least_variance)
     return np.asarray(texture / (np.sqrt(variance) * white_response(width, 2 * width, len(residual) > 1)))
+
+
+def describe_match(signal: Signal, sources: Sources, calibration: Calibration) -> Columns:
+    """The response of the filter that matches the usual spot: the best evidence for a faint one."""
+    assert calibration.spot_width is not None and isinstance(calibration.learned, PunctaReference)
+    depth, width = calibration.spot_width[0], max(min(calibration.spot_width[1:]), 0.7)
+    centre = blur(signal.values, (depth, width, width))
+    surround = blur(centre, (0.0, 3 * width, 3 * width))
+    pixels, signs = pixels_of(sources), np.sign(sources["amplitude"])
+    steps = (
+        np.indices((3 if depth else 1, 3, 3)).reshape(3, -1, 1) - np.array([depth > 0, 1, 1])[:, None, None]
+    )
+    around = np.ravel_multi_index(tuple(steps + np.array(pixels)[:, None]), centre.shape, mode="clip")
+    noise = np.sqrt(np.maximum(1 + signal.gain * surround[pixels], signal.least_variance))
+    noise *= white_response(width, np.sqrt(10) * width, False) * noise_gain((depth, 0.0, 0.0))
+    heights = (signs * (centre.take(around) - surround.take(around))).max(0) / noise
+    typical = (
+        0.41
+        * calibration.learned.single_amplitude
+        / (calibration.noise.sd * noise * (np.sqrt(2) if depth else 1))
+    )
+    return {"match": heights.clip(-2, 10), "typical_match": np.minimum(typical, 14)}
 
 
 @kernel
@@ -93,6 +115,7 @@ def describe_sources(sources: Sources, chances: Floats, calibration: Calibration
         "relative_height": np.log(relative).clip(-4, 3),
         "relative_light": np.log(relative * own**2 / (height * width)).clip(-4, 4),
         "typical_evidence": np.log(evidence / relative * np.sqrt(height * width) / own).clip(0, 5),
+        "significance": np.minimum(significance(sources), 8),
         "misfit": np.log(sources["misfit"] + 0.1),
         "relative_misfit": np.log((sources["misfit"] + 0.1) * np.sqrt(widths.prod(1)) / evidence),
         "fitted_width": np.log(own / np.sqrt(height * width)),

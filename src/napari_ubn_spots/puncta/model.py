@@ -54,6 +54,11 @@ def plane_width(sources: Sources, name: str = "width") -> Floats:
     return np.asarray(np.sqrt(sources[name][:, 1] * sources[name][:, 2]))
 
 
+def significance(sources: Sources) -> Floats:
+    """Each amplitude in its standard errors, which are large if a neighbour could stand in for it."""
+    return np.asarray(np.abs(sources["amplitude"]) / (sources["amplitude_sd"] + 1e-9))
+
+
 def flux(sources: Sources, dims: int) -> Floats:
     """All of each source's light."""
     return np.asarray(sources["amplitude"] * (np.sqrt(2 * np.pi) * sources["width"][:, -dims:]).prod(1))

@@ -13,7 +13,7 @@ from ..compute.progress import Progress
 from ..compute.resampling import fill_gaps
 from ..field.fit import fit_field
 from ..field.intervals import Posterior, marginals, quantile_images
-from ..image.frame import Frame
+from ..image.frame import Frame, Pixels, prepare_frame
 from ..image.noise import standardise
 from ..result import FrameResult
 from ..result.rows import take_rows
@@ -21,14 +21,14 @@ from ..scoring.scorer import Scorer
 from ..settings import Calibration, Settings
 from ..settings.puncta import PunctaReference
 from .describe import describe
-from .describe_fit import describe_field, describe_sources, local_roughness
+from .describe_fit import describe_field, describe_match, describe_sources, local_roughness
 from .images import add_light, outline
 from .measure import tabulate, with_honest_errors
 from .model import Sources, pixels_of
 from .propose import propose
-from .refine import fit_sources
+from .refine import drop_doubles, fit_sources
 from .scale_space import ScaleSpace
-from .score import SHIPPED, screen
+from .score import SHIPPED, probability, screen
 from .seeds import seed_sources
 from .signal import Signal, noise_variance, saturation_of
 
@@ -53,29 +53,37 @@ def fit_candidates(
 ) -> Candidates:
     reference, width = calibration.learned, calibration.spot_width
     assert isinstance(reference, PunctaReference) and width is not None
-    signal, roughness = (
-        Signal.of(frame, saturation_of(frame, calibration)),
-        np.array(reference.roughness, float32),
-    )
-    space = ScaleSpace.of(signal)
+    saturation, roughness = saturation_of(frame, calibration), np.array(reference.roughness, float32)
+    signal = apparent = Signal.of(frame, saturation)
+    noise = reference.apparent_noise or frame.noise
+    if reference.apparent_noise:
+        apparent = Signal.of(
+            prepare_frame(Pixels(frame.raw, frame.spacing, frame.present), noise), saturation
+        )
+    space = ScaleSpace.of(apparent)
     peaks = propose(space, roughness, polarity)
     features = describe(space, peaks, roughness)
-    del space
-    peaks, features = screen(
-        peaks, features, reference.population, frame.noise.sd, frame.values.shape, scorer
-    )
+    del space, apparent
+    peaks, features = screen(peaks, features, reference.population, noise.sd, frame.values.shape, scorer)
+    peaks = replace(peaks, contrast=peaks.contrast * noise.sd / frame.noise.sd)
     sources = seed_sources(signal, peaks, np.exp(features["over_roughness"]), width, reference.width_spread)
     likely, texture = features["screen"] > _LIKELY, reference.background_roughness
     sources[likely], residual = fit_sources(signal, signal.values, sources[likely], texture, progress)
+    stays = np.ones(len(sources), bool)
+    stays[likely], sources[likely], residual = drop_doubles(
+        signal, residual, sources[likely], texture, progress
+    )
     sources[~likely] = fit_sources(signal, residual, sources[~likely], texture, progress, sweeps=1)[0]
     sources["roughness"] = local_roughness(signal, residual, sources, max(min(width[1:]), 0.7))
     # Each candidate needs a pixel of its own. The likelier keeps one that two have moved to.
     order = np.argsort(-features["screen"].round(3), kind="stable")
+    order = order[stays[order]]
     pixels = np.ravel_multi_index(pixels_of(sources), residual.shape)
     rows = np.sort(order[np.unique(pixels[order], return_index=True)[1]])
     rows = rows[signal.present.take(pixels[rows]) & np.isfinite(sources["flux_sd"][rows])]
     sources, features = sources[rows], take_rows(features, rows)
     features |= describe_sources(sources, expit(features["screen"]), calibration)
+    features |= describe_match(signal, sources, calibration)
     return Candidates(sources, features, likely[rows], signal, residual)
 
 
@@ -129,18 +137,17 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     candidates = fit_candidates(frame, calibration, settings.polarity, SHIPPED.screen, progress)
     posterior = fit_background(frame, candidates, calibration, settings, progress.part(found, 1))
     sources, subtracted = candidates.sources, candidates.subtracted
-    chances = expit(
-        SHIPPED.final.log_odds(candidates.features | describe_field(candidates.signal, sources, posterior))
-    )
+    features = candidates.features | describe_field(candidates.signal, sources, posterior)
+    chances = probability(features, SHIPPED)
     del candidates
     images = quantile_images(frame, posterior, settings.level)
     del posterior
     sources = with_honest_errors(sources)
     lit = np.where(sources["evidence"] > _SURELY_LIGHT * frame.independent_sd, 1, chances)
-    probability, labels, sizes = both(
+    in_spot, labels, sizes = both(
         lambda: add_light(images, sources[subtracted], lit[subtracted], frame, settings.level),
         lambda: outline(sources, chances, frame.present),
         4 * frame.values.size,
     )[1]
     table = tabulate(sources, chances, sizes, frame, calibration, settings.level)
-    return FrameResult(images | {"probability": probability}, labels, table)
+    return FrameResult(images | {"probability": in_spot}, labels, table)

@@ -16,7 +16,7 @@ _DOUBT = (
     0.8  # of the height that a peak needs; so a spike of noise does not take the place of the spot it is on
 )
 _ROUND = 0.4  # a wide peak that is more elongated than this may be two spots
-_SAME_SPOT, _SAME_SPOT_PIXELS = 1.25, 1.5  # widths, and at least pixels
+_SAME_SPOT, _SAME_SPOT_PIXELS = 1.25, (2.2, 1.5, 1.5)  # widths, and at least pixels
 _COVERED, _CENTRE = 1, 2
 
 

@@ -8,6 +8,7 @@ from .propose import Peaks
 from .scale_space import USUAL, WIDTHS, ScaleSpace
 
 _LADDER = np.linspace(-4, 4, 21)  # the logarithms of contrasts, over the typical one
+_LUMP = 2.2, 3.0  # times the width of the smaller spots
 _BRIGHTEST = 0.012
 _RUNGS = 8, 9, 11, 12, 13, 15, 17
 _PLAIN_LEVEL, _PLAIN_HEIGHT, _PLAIN_WEIGHT = 2, 12.0, 0.5
@@ -31,6 +32,9 @@ def survey_population(
 
     Half a made-up spot, well above the noise, is counted too. So a blank is not measured by its own specks.
     """
+    if len(peaks):  # lumps far wider than the smaller spots set no standard for them, however bright
+        (small,) = weighted_quantiles(peaks.width[:, 2], chances**2 + 1e-9, (0.25,))
+        chances = chances * np.interp(peaks.width[:, 2] / small, _LUMP, (1, 0))
     plain = _PLAIN_HEIGHT * roughness[_PLAIN_LEVEL, USUAL] * space.white[_PLAIN_LEVEL]
     weights, logs = np.append(chances**2, _PLAIN_WEIGHT), np.log(np.append(peaks.contrast, plain))
     low, typical, high = weighted_quantiles(logs, weights, (0.2, 0.5, 0.8))
@@ -77,8 +81,8 @@ def compare(peaks: Peaks, population: Population, unit: float) -> Columns:
         above = np.interp(contrast + np.log(factor), _LADDER, population.peaks_above)
         features[f"peaks_above_{factor}"] = np.log((above + 3) / (spots + 3))
     # Against the light that spots carry, in which a few bright ones outweigh many specks.
-    on_rungs = -np.diff(population.spots_above, append=0) + 1e-3
-    for power in (0.5, 1):
+    on_rungs = -np.diff(population.spots_above, append=0) + 1e-3 * np.exp(-(_LADDER**2))
+    for power in (0.5, 1, 2):
         weights = on_rungs * np.exp(power * _LADDER)
         features[f"under_the_bright_{power}"] = (
             contrast - weighted_quantiles(_LADDER, weights, (0.5,))

@@ -3,17 +3,18 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..compute.arrays import Array, Floats
+from ..compute.arrays import Array, Floats, Mask
 from ..compute.parallel import copied, in_ranges
 from ..compute.progress import Progress
 from .fit import SETTLED, Rules, fit_groups
-from .model import Sources, add_sources
+from .model import Sources, add_sources, significance
 from .signal import Signal
 
 _PAIRED = 4.5  # widths; nearer sources are fitted together
 _NEIGHBOURS = 3  # how many others a change to a source can disturb
 _STRIPE = 192  # pixels; fits two stripes apart share none
 _SWEEPS = 4
+_UNRESOLVED, _NEEDED = 2.6, 3.3  # widths; and the standard errors that a source so near another must have
 
 
 def neighbours(sources: Sources, others: Sources, count: int) -> tuple[Array, Floats]:
@@ -74,3 +75,25 @@ def fit_sources(
         if not due.any():
             break
     return sources, residual
+
+
+def drop_doubles(
+    signal: Signal, residual: Floats, sources: Sources, roughness: float, progress: Progress
+) -> tuple[Mask, Sources, Floats]:
+    """Where noise gave one spot two peaks, drop the source that is not needed, and fit the other again.
+
+    Returns which sources stay, all sources, and what those that stay leave of the signal.
+    """
+    own = np.arange(len(sources))
+    if len(sources) < 2:
+        return own >= 0, sources, residual
+    rows, distances = neighbours(sources, sources, 2)
+    other, needed = np.where(rows[:, 0] == own, rows[:, 1], rows[:, 0]), significance(sources)
+    double = (distances.max(1) < _UNRESOLVED) & (needed < _NEEDED) & (needed < needed[other])
+    if not double.any():
+        return ~double, sources, residual
+    again, sources, image = np.setdiff1d(other[double], own[double]), sources.copy(), copied(residual)
+    add_sources(image, sources[np.union1d(again, own[double])], 1.0)
+    sources["leash"][again] *= 1.5
+    sources[again], residual = fit_sources(signal, image, sources[again], roughness, progress, sweeps=1)
+    return ~double, sources, residual

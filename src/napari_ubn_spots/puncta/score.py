@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from scipy.special import logit
+import numpy as np
+from scipy.special import expit, logit
 
 from ..compute.arrays import Array, Columns, Floats
 from ..scoring.scorer import WEIGHTS, Scorer
@@ -20,7 +21,8 @@ from ..settings.puncta import Population, PunctaReference
 from .propose import Peaks, best_readings
 from .reference import compare
 
-_WORTH_A_FIT = logit(0.006)
+_TEMPER = 0.8
+_WORTH_A_FIT, _HOPELESS = logit(0.006), logit(0.0003)
 
 
 class CountRule(NamedTuple):
@@ -58,6 +60,11 @@ class Scorers:
 SHIPPED = Scorers(WEIGHTS)
 
 
+def probability(features: Columns, scorers: Scorers) -> Floats:
+    """The last scorer's verdict. Networks are too sure of images unlike their own, so it is tempered."""
+    return np.asarray(expit(_TEMPER * scorers.final.log_odds(features)))
+
+
 def count_error(reference: PunctaReference, rule: CountRule) -> CountError:
     missed = (
         rule.missed + rule.missed_by_crowding * reference.crowding + rule.missed_by_doubt * reference.doubt
@@ -76,7 +83,7 @@ def screen(
 ) -> tuple[Peaks, Columns]:
     """The peaks that are worth a fit, and their features with `screen`, their log odds so far."""
     features = features | compare(peaks, population, unit)
-    odds: Floats = scorer.log_odds(features)
+    odds: Floats = scorer.log_odds(features, _HOPELESS)
     rows: Array = best_readings(peaks, odds, _WORTH_A_FIT, shape)
     # The whole image has had its say. A second scorer would learn its features by heart from too few images.
     own = {name: values[rows] for name, values in features.items() if not name.startswith("image_")}

@@ -16,8 +16,11 @@ _FURTHEST = 6.0  # SDs; beyond what it was fitted to, a network would extrapolat
 
 def standardised(features: Columns, names: tuple[str, ...], centre: Floats, scale: Floats) -> Floats:
     """A row for each candidate, as the networks take it. A feature that is NaN counts as average."""
-    values = np.stack([features[name] for name in names], dtype=np.float32).T
-    return np.asarray(np.nan_to_num((values - centre) / scale).clip(-_FURTHEST, _FURTHEST))
+    values = np.array([features[name] for name in names], np.float32)
+    values -= centre[:, None]
+    values /= scale[:, None]
+    values[np.isnan(values)] = 0
+    return values.clip(-_FURTHEST, _FURTHEST, out=values).T
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,26 @@ class Scorer:
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
 
-    def log_odds(self, features: Columns) -> Floats:
-        """For each candidate, the log odds that it is one real spot."""
-        return np.asarray(self.each_network(features).mean(axis=0))
+    def log_odds(self, features: Columns, hopeless: float = -np.inf) -> Floats:
+        """For each candidate, the log odds that it is one real spot.
 
-    def each_network(self, features: Columns) -> Floats:
-        """The log odds of each network, in rows. They disagree on what is unlike all that they have seen."""
+        Where the first network gives less than `hopeless`, the others are not asked.
+        """
         inputs = standardised(features, self.names, self.centre, self.scale)
-        out = np.empty((len(self.weights[0]), len(inputs)))
+        odds = self._ask(0, inputs)
+        rows = np.flatnonzero(odds > hopeless)
+        inputs, networks = inputs[rows], len(self.weights[0])
+        odds[rows] = sum((self._ask(other, inputs) for other in range(1, networks)), odds[rows]) / networks
+        return odds
+
+    def _ask(self, network: int, inputs: Floats) -> Floats:
+        out = np.empty(len(inputs))
         for start in range(0, len(inputs), _BLOCK):
             values = inputs[start : start + _BLOCK]
             for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-                values = (np.maximum(values, 0, out=values) if layer else values) @ weights
-                values += biases[:, None]
-            out[:, start : start + _BLOCK] = values[..., 0]
+                values = (np.maximum(values, 0, out=values) if layer else values) @ weights[network]
+                values += biases[network]
+            out[start : start + _BLOCK] = values[:, 0]
         return out
 
     def save(self, path: Path) -> None:

@@ -1,7 +1,8 @@
 """What users choose, and what a fit learns in their place. Both are plain, validated values."""
 
-from .calibration import Calibration, CountError, NoiseModel
+from .calibration import Calibration, CountError
 from .lesson import Lesson
+from .noise import NoiseModel
 from .options import CHOSEN, LIMITS, SPOT_LIMITS, Engine, Settings, fit_settings
 from .record import Positive, Record
 

@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from .calibration import Calibration, NoiseModel
+from .calibration import Calibration
 from .lesson import Lesson
+from .noise import NoiseModel
 from .record import Positive, Record
 
 Engine = Literal["builtin", "stan"]

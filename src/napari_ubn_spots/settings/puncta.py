@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from .noise import NoiseModel
 from .record import Positive, Record
 
 
@@ -33,6 +34,8 @@ class PunctaReference(Record):
         min_length=6, max_length=6
     )
     """For each width of the spot filter, measures of the image's SD over that of white noise."""
+    apparent_noise: NoiseModel | None = None
+    """In a dense field, the noise with the spots taken for some. Peaks are described against that."""
     population: Population
     width_spread: Positive
     """The SD of the logarithm of a usual spot's width."""
