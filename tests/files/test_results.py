@@ -1,5 +1,6 @@
 import json
 import os
+import warnings
 import zipfile
 from dataclasses import fields
 from pathlib import Path
@@ -230,3 +231,27 @@ def test_a_folder_saved_over_itself_stays_open(result, tmp_path):
         save_result(lazy.select(min_size=size), tmp_path / "a.ome.zarr")
         np.testing.assert_array_equal(lazy.labels, labels)
     assert labels.any() and load_result(tmp_path / "a.ome.zarr").settings.min_size == 3
+
+
+def test_the_second_format_still_opens():
+    """Two frames of discs, taught and counted in cells. These files must never be written again."""
+    old = load_result(Path(__file__).with_name("format_2.ubnspots"))
+    assert (old.name, old.unit, old.settings.frame_interval) == ("two frames", "µm", 2)
+    assert old.table[["label", "t", "size", "cell"]].to_numpy().tolist() == [
+        [1, 1, 246, 1],
+        [3, 0, 235, 1],
+        [5, 0, 193, 1],
+    ]
+    assert old.table["phase"].tolist() == ["M", "G1", "G1"]
+    assert old.settings.lesson.answers == 5
+    assert old.candidate_table["probability"][:5].tolist() == [0.9995, 0.8507, 0.9979, 0.6987, 0.9826]
+    assert old.select(lesson=None).candidate_table["probability"][:5].tolist() == [
+        0.9988,
+        0.996,
+        0.994,
+        0.9882,
+        0.9798,
+    ]
+    with warnings.catch_warnings(action="ignore"):  # a later scorer makes the lesson an old one
+        settings = load_settings(Path(__file__).with_name("format_2_settings.json"))
+    assert settings.lesson == old.settings.lesson and settings.held[0] == old.calibrations[0, 0]
