@@ -105,3 +105,8 @@ class Grid:
         return self.to_result(
             to_world(self.placement).inverse(np.asarray(points, float)[..., -len(self.axes) :])
         )
+
+
+def unit_symbol(unit: Any) -> str | None:
+    """Such as "µm", or None for pixels. pint's versions write different signs for micro."""
+    return None if str(unit) == "pixel" else f"{unit:~P}".replace("\N{GREEK SMALL LETTER MU}", "µ")

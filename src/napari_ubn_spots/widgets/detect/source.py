@@ -10,7 +10,7 @@ import numpy as np
 from ...files.images import FILE_SUFFIXES, ImageFile, is_zarr, read_image
 from ...image.layout import AXIS_LETTERS, IGNORED, Layout, read_layout
 from ...settings import Settings
-from ..common.placement import Placement, placement_of, shifted, to_world
+from ..common.placement import Placement, placement_of, shifted, to_world, unit_symbol
 
 ORIGIN = "ubn_spots_origin"
 """The key of an `Origin` in a layer's metadata."""
@@ -190,7 +190,7 @@ def layer_spacing(
     lengths = np.linalg.norm(to_world(placement_of(layer)).linear_matrix, axis=0)
     steps = {axes[position]: lengths[position] for position in spatial}
     common = layer.units[spatial[-1]]
-    unit = None if str(common) == "pixel" else f"{common:~P}".replace("μ", "µ")
+    unit = unit_symbol(common)
     for position in spatial:
         if layer.units[position].is_compatible_with(common):
             steps[axes[position]] *= (1 * layer.units[position]).m_as(common)

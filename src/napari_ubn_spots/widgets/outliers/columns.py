@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...compute.arrays import Array
-from ..common.placement import placement_of, to_world
+from ..common.placement import placement_of, to_world, unit_symbol
 
 
 def coordinate_names(layer: Any) -> list[str]:
@@ -17,7 +17,7 @@ def coordinate_names(layer: Any) -> list[str]:
     for axis, label, unit in zip(range(-layer.ndim, 0), layer.axis_labels, layer.units, strict=True):
         is_unnamed = label.removeprefix("axis ").lstrip("-").isdigit() or layer.axis_labels.count(label) > 1
         name = usual.get(axis, f"axis {axis + layer.ndim}") if is_unnamed else label
-        names.append(f"{name} ({format(unit, '~') or 'pixel'})")
+        names.append(f"{name} ({unit_symbol(unit) or 'pixel'})")
     return names
 
 
