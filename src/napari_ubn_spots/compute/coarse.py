@@ -30,10 +30,6 @@ class Coarse:
             for centre, factor in zip(centres, self.factors, strict=True)
         )
 
-    def clear_of(self, spots: Labels) -> Floats:
-        """1 in the present pixels outside `spots`, and 0 elsewhere."""
-        return pixelwise(lambda spot, known: ((spot == 0) & known).astype(np.float32), spots, self.present)
-
     def weigh_background(self, spots: Labels, around: Labels, share: float) -> Floats:
         """How much each pixel says of the background: nothing in `spots`, `share` `around` them, else 1."""
         weights = np.float32(share), np.float32(1 - share)
