@@ -214,7 +214,7 @@ def start_up(_):
             "at most 1 s",
         )
     with tempfile.TemporaryDirectory() as cache:
-        code = "from napari_ubn_spots.detect import array as a; a.compile_kernels(a.Progress())"
+        code = "from napari_ubn_spots.detect import compiling as c; c.compile_kernels(c.Progress())"
         row(
             "Compiling after installing",
             f"{seconds(lambda: python(code, NUMBA_CACHE_DIR=cache), 1, warm=False):.0f} s",

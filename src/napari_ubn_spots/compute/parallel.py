@@ -84,7 +84,8 @@ def frame_fit(progress: Progress) -> Iterator[None]:
         _progress.reset(token)
 
 
-def _threads_for(tasks: int, work: float) -> int:
+def threads_for(tasks: int, work: float) -> int:
+    """How many threads, this one included, are free and worth waking."""
     if progress := _progress.get():
         progress.check()
     if work < 2 * _SMALLEST_TASK or _serial.get():
@@ -97,7 +98,7 @@ def parallel_map(
 ) -> list[Outcome]:
     """`function` of each item, in order."""
     tasks = list(items)
-    threads = _threads_for(len(tasks), work)
+    threads = threads_for(len(tasks), work)
     if threads < 2:
         return [function(task) for task in tasks]
     pending, outcomes = enumerate(tasks), {}
@@ -130,7 +131,7 @@ def in_ranges(function: Callable[..., Outcome], count: int, work: int, *argument
 
     The result must not depend on where the ranges are cut.
     """
-    parts = _threads_for(count, work)
+    parts = threads_for(count, work)
     if parts < 2:
         return [function(0, count, *arguments)]
     spans = pairwise(count * part // parts for part in range(parts + 1))

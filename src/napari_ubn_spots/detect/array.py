@@ -1,6 +1,5 @@
 """`detect_spots`: from an array to a result, in memory if there is room."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,20 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..compute.parallel import parallel_map
 from ..compute.progress import Progress
-from ..image.layout import FrameIndex, read_layout
+from ..image.layout import read_layout
 from ..image.lazy import is_lazy, load
 from ..image.memory import needs_chunks
 from ..result import SpotResult
-from ..result.assemble import Assembly
 from ..settings import Settings
-from .frame import calibrate, detect_frame, frame_reader
+from .frame import calibrate, frame_reader
+from .frames import fit_frames
 from .held import calibrate_channel
 
 _FRAMES_TO_LEARN_FROM = 16
-_SMALLEST_SHARED = 128**2
-_compiled: set[str] = set()
 
 
 def detect_spots(
@@ -76,20 +72,8 @@ def detect_spots(
     image, mask = load(image), None if mask is None else load(mask)
     pixels = frame_reader(image, layout, mask)
     calibrations = calibrate(pixels, layout, settings, progress.part(0, 0.1))
-    assembly, fitting = Assembly(layout, calibrations, settings), progress.part(0.1, 1)
-
-    def fit(index: FrameIndex) -> None:
-        alone = len(calibrations) == 1
-        found = detect_frame(
-            pixels(index), calibrations[index], settings, fitting if alone else fitting.silent()
-        )
-        done = assembly.add(index, found)
-        fitting.step(done / len(calibrations), f"Fitted {done} of {len(calibrations)} frames")
-
-    # Unless CmdStan fits them, small frames spend their time in Python, where threads hinder each other.
-    in_python = settings.engine == "builtin" and math.prod(layout.frame_shape) < _SMALLEST_SHARED
-    parallel_map(fit, calibrations, 0 if in_python else math.inf)
-    return assembly.result().replace(image=image, mask=mask)
+    result = fit_frames(pixels, calibrations, layout, settings, progress.part(0.1, 1))
+    return result.replace(image=image, mask=mask)
 
 
 def learn_settings(
@@ -136,15 +120,3 @@ def learn_settings(
         learned = calibrate_channel(sample, channel, layouts[0], settings, part)
         held[channel] = sorted(learned, key=lambda one: one.noise.sd)[len(learned) // 2]
     return settings.replace(held=held)
-
-
-def compile_kernels(progress: Progress) -> None:
-    """Compile the kernels, or load them from the disk cache, by fitting a small made-up image."""
-    z, y, x = np.ogrid[:2, :96, :96]
-    ring = abs(np.hypot(y - 60, x - 60) - 20) < 8
-    points = np.exp(-((y % 24 - 8) ** 2 + (x - 9) ** 2) / 4)
-    image = np.random.default_rng(0).poisson(20 + z + 200 * (ring + points))
-    for kind, start, end in [("regions", 0.0, 0.7), ("puncta", 0.7, 1.0)]:
-        if kind not in _compiled:
-            detect_spots(image, kind=kind, progress=progress.part(start, end))
-            _compiled.add(kind)

@@ -7,9 +7,13 @@ import numpy as np
 import pint
 from napari.layers import Labels
 
+from ...compute.arrays import Box
 from ...compute.progress import Progress
-from ...detect.array import compile_kernels, detect_spots
+from ...detect.array import detect_spots
+from ...detect.compiling import compile_kernels
+from ...image.layout import FrameIndex
 from ...result import SpotResult
+from ...review.preview import Preview, Previewer
 from ...review.session import Review
 from ...samples import LayerData
 from ..common.placement import Placement
@@ -29,14 +33,20 @@ def _compile_labels() -> None:
 
 def warm_up(progress: Progress) -> None:
     """Compile the kernels, or load them from the disk."""
-    _compile_labels()
     compile_kernels(progress)
+    _compile_labels()
+
+
+def preview(previewer: Previewer, index: FrameIndex, box: Box, progress: Progress) -> Preview:
+    compile_kernels(progress, [previewer.settings.kind])
+    return previewer.preview(index, box, progress)
 
 
 def fit(
     source: Source, mask: Any, placement: Placement, progress: Progress
 ) -> tuple[Link, dict[str, LayerData]]:
     """Detect the spots, and prepare all that their layers need."""
+    compile_kernels(progress, [source.settings.kind])
     result = detect_spots(source.data, source.settings, mask=mask, progress=progress.part(0, 0.97))
     progress.step(0.97, "Preparing the layers")
     return prepare(result, source, placement)

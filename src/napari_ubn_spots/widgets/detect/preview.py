@@ -1,5 +1,6 @@
 """The Preview switch: spots in the part in view, refitted as the view or the settings change."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..common.overlays import outlines
 from ..common.placement import Grid, shifted
 from ..common.running import Note
 from ..common.worker import Worker
+from . import jobs
 from .inputs import Inputs
 from .layers import PREVIEW, label_colours
 from .scratch import ScratchLayer
@@ -91,7 +93,7 @@ class PreviewPanel(QWidget):
         if self._asked != (previewer, index, box):
             self._asked = previewer, index, box
             self.worker.start(
-                lambda progress: previewer.preview(index, box, progress),
+                partial(jobs.preview, previewer, index, box),
                 lambda found: self._show(found, source, index, box),
             )
         elif redraw and self.latest is not None:

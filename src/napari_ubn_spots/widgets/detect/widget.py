@@ -29,8 +29,6 @@ from .teaching import TeachPanel
 from .threshold import ThresholdPanel, describe_count
 from .view import current_frame
 
-_WARMING = "Getting ready, {:.0%}. This takes a while only the first time, when the detector is compiled."
-
 
 class DetectWidget(DockWidget["DetectDock"]):
     """Detects spots in the active image layer. The tools for review appear when there is a result."""
@@ -120,7 +118,9 @@ class DetectDock(QScrollArea):
         self.browser.visited.connect(self.profile.recentre)
         self.measure.table_filled.connect(self._show_table)
         ViewWatcher(self._viewer, self).settled.connect(self._show_counts)
-        self.warming.progressed.connect(lambda done, _: self._warming_note.say(_WARMING.format(done)))
+        self.warming.progressed.connect(
+            lambda _, text: self._warming_note.say(text * (not self.run_bar.busy))
+        )
         self.warming.busy_changed.connect(lambda _: self._warming_note.say(""))
 
     def _open(self) -> None:
