@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -125,7 +125,10 @@ def colocalise(
     else:
         pairing = pair_points(first, second, cells, given, max_distance)
         if given is None and summarise_share(pairing.log_likelihood, level).probability < 0.5:
-            pairing = pair_points(first, second, cells, none, max_distance)
+            unshifted = pair_points(first, second, cells, none, max_distance)
+            # There may still be a shift, and partners at it, which the share's interval must allow for.
+            either = np.logaddexp(pairing.log_likelihood, unshifted.log_likelihood) - math.log(2)
+            pairing = replace(unshifted, log_likelihood=either)
             notes = ["Too few spots pair up to show a chromatic shift, so none was assumed."]
     share, counted = summarise_share(pairing.log_likelihood, level), pairing.real > 0
     if not counted.any():

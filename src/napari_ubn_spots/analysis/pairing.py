@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.special import kl_div
 
 from ..compute.arrays import Array, Floats
 from ..detect.kinds import kind_of
@@ -99,11 +100,17 @@ def _within(a: Spots, b: Spots, rows: Any, shift: Floats, unit: Floats) -> tuple
 
 
 def _commonest_offset(a: Spots, b: Spots, width: Floats) -> Floats:
+    """Where offsets pile up most clearly above their surroundings, which a shared cloud raises too."""
     sample = slice(None, None, len(a.t) // 20_000 + 1)
     offsets = _within(a, b, sample, np.zeros_like(width), REACH * width)[2] / width
     counts, edges = np.histogramdd(offsets, _BINS + 1, [(-REACH, REACH)] * len(width))
     centres = np.stack(np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges), indexing="ij"), -1)
-    score = ndimage.gaussian_filter(counts, 1.0, mode="constant") - 0.002 * (centres**2).sum(-1)
+    inside, area = (centres**2).sum(-1) < REACH**2, (4 * math.pi) ** (len(width) / 2)  # of the narrow blur
+    near = area * ndimage.gaussian_filter(counts, 1.0, mode="constant")
+    around, weight = (ndimage.gaussian_filter(one, 4.0, mode="constant") for one in (counts, inside * 1.0))
+    usual = area * around / weight + 0.1
+    evidence = kl_div(np.maximum(near, usual), usual)
+    score = evidence - 0.5 * (centres**2).sum(-1) / _SHIFT_PRIOR**2
     return np.asarray(centres[np.unravel_index(score.argmax(), score.shape)] * width)
 
 
