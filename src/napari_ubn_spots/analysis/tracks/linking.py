@@ -6,6 +6,7 @@ maximises that. A spot that is matched to itself is in no track.
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ...compute.arrays import Array
+from ...compute.parallel import parallel_map
 from ...compute.progress import Progress
 from ..track_settings import TrackSettings
 from .drift import estimate_drift, find_jumps
@@ -148,12 +150,12 @@ class Linker:
         start, end = (np.where(spots.t == edge, 0, np.log(habits.ending)) for edge in (0, spots.frames - 1))
         unlinked = np.maximum(self._lone_odds(habits), 0) - (self._evidence + start + end)
         idle = np.flatnonzero(unlinked > 0)
-        found = [(idle, idle, unlinked[idle])]
         position = spots.position - habits.shift[spots.t]
         everyone, longest = Neighbours(spots.t, position), self._settings.max_step or np.inf
-        for first in range(0, count, _BLOCK):
+
+        def onward_from(first: int) -> list[tuple[Array, Array, Array]]:
             progress.step(first / count, "Linking the spots")
-            rows = np.arange(first, min(first + _BLOCK, count))
+            rows, found = np.arange(first, min(first + _BLOCK, count)), []
             velocity = habits.motion.velocity(habits.past[rows])
             for frames, share in enumerate(habits.gaps, 1):
                 expected, reach = position[rows] + frames * velocity, habits.reach * np.sqrt(frames)
@@ -166,7 +168,10 @@ class Linker:
                 possible = (gain > _LEAST_GAIN) & (self._dark[source] == self._dark[target])
                 possible &= np.linalg.norm(steps.move, axis=1) <= longest
                 found.append((source[possible], target[possible], gain[possible]))
-        row, column, gain = map(np.concatenate, zip(*found, strict=True))
+            return found
+
+        links = chain.from_iterable(parallel_map(onward_from, range(0, count, _BLOCK)))
+        row, column, gain = map(np.concatenate, zip((idle, idle, unlinked[idle]), *links, strict=True))
         return Pairs(row, column, gain, count)
 
     def _link_odds(self, source: Array, target: Array, steps: Steps, habits: _Habits) -> Array:
