@@ -14,7 +14,9 @@ from qtpy.QtWidgets import QApplication
 from napari_ubn_spots import Settings, detect_spots, save_result
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.files.settings import load_settings
+from napari_ubn_spots.widgets.analyse.channels import read_channels
 from napari_ubn_spots.widgets.detect import launch
+from napari_ubn_spots.widgets.detect.source import ORIGIN
 
 
 def write_imagej(path, data, axes):
@@ -243,3 +245,39 @@ def test_an_image_too_large_for_memory_gives_lazy_layers(
     dock.saving.buttons["Save result…"].click()
     finish(dock.run_bar)
     assert dock.run_bar.status.text() == "Saved huge.ubnspots"
+
+
+def write_positions(path, image, count):
+    with tifffile.TiffWriter(path, ome=True) as file:
+        for number in range(count):
+            file.write(np.roll([image, image[::-1]], number, -1).astype("f4"), metadata={"axes": "CYX"})
+    return path
+
+
+def test_view_opens_each_series_as_an_image_of_its_own(viewer, discs, run, tmp_path):
+    path = write_positions(tmp_path / "dish.ome.tif", discs, 3)
+    dock = launch.fill_viewer(viewer, launch.read_layers([path])).dock
+    assert [layer.name for layer in viewer.layers] == [
+        f"dish series{n} c{c}" for n in (2, 1, 0) for c in (0, 1)
+    ]
+    assert [layer.visible for layer in viewer.layers] == [False] * 4 + [True] * 2
+    third = viewer.layers["dish series2 c0"]
+    assert [one.name for one in read_channels(viewer, third, Settings()).values()] == [
+        "dish series2 c0",
+        "dish series2 c1",
+    ]
+    viewer.layers.selection.active = third
+    result = run(dock)
+    assert np.array_equal(result.image, np.roll(discs, 2, -1).astype("f4"))
+    assert np.array_equal(copied_result(dock, None).labels, result.labels)
+
+
+def test_view_says_how_to_open_the_rest_of_many_series(discs, tmp_path):
+    path = write_positions(tmp_path / "plate.ome.tif", discs, 14)
+    layers = launch.read_layers([path])
+    assert len(layers) == 24 and "--series" in layers[0][1]["metadata"][ORIGIN].note
+    assert [one[1]["name"] for one in launch.read_layers([path], [13])] == [
+        f"plate series13 c{c}" for c in "01"
+    ]
+    with pytest.raises(ValueError, match="no series 14: it holds 14"):
+        launch.read_layers([path], [14])

@@ -10,10 +10,18 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="an image or a saved result")
+    parser.add_argument(
+        "--series",
+        type=int,
+        nargs="+",
+        default=(),
+        metavar="N",
+        help="Which images of a file with several to open, counted from 0. Default: the first twelve.",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     from ..widgets.detect.launch import view
 
-    view(arguments.files)
+    view(arguments.files, arguments.series)
     return 0

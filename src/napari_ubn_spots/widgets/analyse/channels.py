@@ -76,5 +76,5 @@ def _lies_on(other: Any, layer: Any) -> bool:
 
 def _same_image(own: Origin, origin: Origin) -> bool:
     """Channels may come from a file each, but those of two files with several are two images."""
-    split = any(one.channel is not None for one in (own, origin))
-    return own.path == origin.path or not split
+    split = any(one.channel is not None or one.series is not None for one in (own, origin))
+    return (own.path, own.series) == (origin.path, origin.series) or not split

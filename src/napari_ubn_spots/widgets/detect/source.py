@@ -31,6 +31,8 @@ class Origin:
     frame_interval: float | None = None
     channel: int | None = None
     """Which of its file's channels the layer is, if it is only one."""
+    series: int | None = None
+    """Which of its file's images, if there are several."""
 
     @classmethod
     def of_file(cls, file: ImageFile, path: Path) -> "Origin":
