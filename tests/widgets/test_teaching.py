@@ -218,3 +218,15 @@ def test_the_regression_takes_centres_and_rejects_its_outliers(viewer, dock, run
     table = dock.controller.result.candidate_table.set_index("label")
     assert table["decision"][odd] == "rejected" and table["outlier_probability"][odd] > 0.5
     assert 37 <= len(viewer.layers["discs centres"].data) == len(dock.controller.result.table) < len(found)
+
+
+def test_an_answer_and_its_lesson_redraw_the_layers_once(viewer, dock, run, qtbot, canvas):
+    viewer.add_image(two_sizes(0), name="first")
+    run(dock)
+    dock.teaching.teach_button.click()
+    lessons = []
+    watch = dock.controller.changed.connect(lambda: lessons.append(dock.controller.result.settings.lesson))
+    answer(dock, qtbot, canvas, 2)
+    dock.controller.changed.disconnect(watch)
+    assert [lesson.answers for lesson in lessons] == [1, 2]
+    assert np.array_equal(viewer.layers["first spots"].data, dock.controller.result.labels)

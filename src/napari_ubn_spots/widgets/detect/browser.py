@@ -41,6 +41,7 @@ class Questions(Protocol):
     @property
     def can_undo(self) -> bool: ...
     def ask(self, skip: bool = False) -> None: ...
+    def take_answers(self) -> None: ...
     def undo(self) -> None: ...
 
 
@@ -121,14 +122,20 @@ class Browser(QWidget):
         """Decide on the current spot. If Next led to it, go on to the following one."""
         if self.label is None:
             raise ValueError("Choose a spot first: click on it, or press Next.")
-        with self._controller.shown.changing() as review:
-            following = review.next_doubtful(self.label)
-            review.decide([self.label], decision)
+        following = self._controller.shown.link.review.next_doubtful(self.label)
+        self.record(self.label, decision)
         if self.teaching is not None:
             self.teaching.ask()
         elif self._touring:
             self.visit(None if following == self.label else following)
             self._touring = self.label is not None
+
+    def record(self, label: int, decision: str) -> None:
+        """Decide on any spot. While the user teaches, the other spots follow in the same redrawing."""
+        with self._controller.shown.changing() as review:
+            review.decide([label], decision)
+            if self.teaching is not None:
+                self.teaching.take_answers()
 
     def take_other_reading(self) -> None:
         """It stays in view, to be judged. U takes it back."""

@@ -142,8 +142,7 @@ class Gallery(QWidget):
     def _flip(self, index: QModelIndex) -> None:
         label, self._flipping = int(self.tiles.value(index, "label")), True
         try:
-            with self._controller.shown.changing() as review:
-                review.decide([label], REJECTED if self.tiles.is_kept(index) else ACCEPTED)
+            self._browser.record(label, REJECTED if self.tiles.is_kept(index) else ACCEPTED)
         finally:
             self._flipping = False
         self._browser.visit(label)

@@ -42,7 +42,7 @@ class ResultLayers(QObject):
     def __init__(self, viewer: Any, link: Link, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer, self.link = viewer, link
-        self._writing = False
+        self._writing = self._changing = False
         self._colours = {POINTS: PointColours(), CENTRES: PointColours()}
         self._input: Any = None
         self._edited = QTimer(self)  # napari announces some edits before it makes them
@@ -124,14 +124,25 @@ class ResultLayers(QObject):
 
     @contextmanager
     def changing(self) -> Iterator[Review]:
-        """The review, with the layers' latest edits in it. The layers show it when the block ends."""
+        """The review, with the layers' latest edits in it. The layers show it when the block ends.
+
+        Blocks may nest, and the layers are then redrawn once.
+        """
+        if self._changing:
+            yield self.link.review
+            return
         self.pull()
-        before = self.link.result.candidates
-        yield self.link.review
-        self._push(redrawn=self.link.result.candidates is not before)
+        before, self._changing = self.link.result.candidates, True
+        try:
+            yield self.link.review
+        finally:
+            self._changing = False
+            self._push(redrawn=self.link.result.candidates is not before)
 
     def pull(self, removed: Any = None) -> None:
         """Take over the user's edits, from a layer just `removed` too. One that fails is taken back."""
+        if self._changing:  # the layers are behind the review, not ahead of it
+            return
         self._edited.stop()
         layers = self.layers | ({} if removed is None else {role_of(removed): removed})
         contents = {role: (layer.data, getattr(layer, "features", None)) for role, layer in layers.items()}

@@ -58,7 +58,7 @@ class TeachPanel(QWidget):
         )
         self.note = Note()
         stack(self, row(self.teach_button, self.scope, self.forget_button), self.note)
-        controller.changed.connect(self._on_changed)
+        controller.changed.connect(self.take_answers)
         controller.switched.connect(self._on_switched)
         form.changed.connect(self._on_setting_changed)
 
@@ -93,13 +93,22 @@ class TeachPanel(QWidget):
             self._asked.add(self._question)
             self._go_to(*self._question)
 
+    def take_answers(self) -> None:
+        """Learn from whatever the user has decided or edited in the current result since the last time."""
+        shown = self._controller.current
+        if self.is_on and shown is not None and shown.link in self._links:
+            index = self._links.index(shown.link)
+            if steps := shown.link.review.revision - self._revisions[index]:
+                self._history += [index] * steps
+                self._learn()
+        self.refresh()
+
     def undo(self) -> None:
         """Take back the last answer, in whichever image it was given."""
         index = self._history.pop() if self._history else self._links.index(self._controller.shown.link)
         with self._bring(index).changing() as review:
             label = review.undo()
-            self._revisions[index] = review.revision
-        self._learn()
+            self._learn()
         if label is not None and len(review.row(label)):
             self._question = index, label
             self._go_to(index, label)
@@ -226,15 +235,6 @@ class TeachPanel(QWidget):
             else:
                 with shown.changing() as review:
                     review.select(lesson=lesson)
-        self.refresh()
-
-    def _on_changed(self) -> None:
-        shown = self._controller.current
-        if self.is_on and shown is not None and shown.link in self._links:
-            index = self._links.index(shown.link)
-            if steps := shown.link.review.revision - self._revisions[index]:
-                self._history += [index] * steps
-                self._learn()
         self.refresh()
 
     def _is_taught(self, lesson: Lesson | None) -> bool:
