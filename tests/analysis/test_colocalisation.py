@@ -72,7 +72,7 @@ def test_a_few_partners_at_a_shift_that_hardly_shows_stay_inside_the_interval():
     uppers = []
     for rng in np.random.default_rng(1).spawn(24):
         a, b = rng.choice(rng.uniform(30, 570, (15, 2)), (2, 300)) + rng.normal(0, 5, (2, 300, 2))
-        b[:27] = a[:27] + (2.0, -1.5) + rng.normal(0, 0.4, (27, 2))
+        b[:27] = a[:27] + rng.normal((2.0, -1.5), 0.4, (27, 2))
         uppers.append(pair((a, b)).fraction_upper)
     assert np.mean(np.array(uppers) > 27 / 300) >= 0.9
 
