@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from napari_ubn_spots.compute.arrays import Array, Columns, Floats
-from napari_ubn_spots.scoring.scorer import Scorer, standardised
+from napari_ubn_spots.scoring.scorer import Scorer, as_rows, standardised
 
 # Adam's step, the batch, and the share of the epochs. Small steps at the end settle the probabilities.
 _SCHEDULE = [(2e-3, 512, 0.55), (6e-4, 1024, 0.3), (1e-4, 2048, 0.15)]
@@ -49,7 +49,7 @@ def fit_scorer(
         for measure in (np.mean, np.std)
     )
     scale[scale == 0] = 1
-    inputs = np.ascontiguousarray(standardised(features, names, centre, scale))
+    inputs = standardised(as_rows(features.values()), centre, scale)
     weight = (weight / weight.mean()).astype(np.float32)
 
     def fit(number: int) -> MLPClassifier:

@@ -1,4 +1,4 @@
-"""Names for the types that the stages exchange."""
+"""Names for the types that the stages exchange, and a quick quantile."""
 
 from typing import Any
 
@@ -15,3 +15,9 @@ Columns = dict[str, Array]
 """A table, before it is worth the time that pandas takes to make one."""
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]
+
+
+def quantile(values: Array, share: float) -> float:
+    """The value nearest to that rank. On small arrays `np.quantile` spends ten times as long on checks."""
+    rank = int(share * (values.size - 1) + 0.5)
+    return float(np.partition(values, rank, axis=None)[rank])

@@ -1,7 +1,7 @@
 """`detect_spots`: from an array to a result, in memory if there is room."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ def detect_spots(
             image, layout, settings, progress, mask=mask, output=output, chunks=chunks, memory=memory
         )
     image, mask = load(image), None if mask is None else load(mask)
-    pixels = frame_reader(image, layout, mask)
+    pixels = cache(frame_reader(image, layout, mask))  # the same frames, with what the calibration left
     calibrations = calibrate(pixels, layout, settings, progress.part(0, 0.1))
     result = fit_frames(pixels, calibrations, layout, settings, progress.part(0.1, 1))
     return result.replace(image=image, mask=mask)

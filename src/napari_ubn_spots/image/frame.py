@@ -1,6 +1,6 @@
 """One frame, ready to fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Pixels:
     spacing: Triple = (1.0, 1.0, 1.0)
     mask: Mask | None = None
     """False where the user excludes a pixel."""
+    prepared: "dict[NoiseModel, Frame]" = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Where a calibration whose sample was this whole frame leaves its work, for `prepare_frame` to take."""
 
     def crop(self, box: Box = (slice(None),) * 3) -> "Pixels":
         """A part of the frame, in memory. Only that part is read from a lazy array."""
@@ -54,6 +56,8 @@ class Frame:
     """False for NaN, padding and masked pixels, where there can be no spot."""
     noise: NoiseModel
     spacing: Triple
+    surveyed: object = None
+    """What the calibration found in this very frame, which need not be found again."""
 
     @property
     def usable(self) -> Mask:
@@ -80,6 +84,8 @@ def _without_patterns(raw: Array, present: Mask, noise: NoiseModel) -> Array:
 
 def prepare_frame(pixels: Pixels, noise: NoiseModel) -> Frame:
     """Standardise a frame and set aside the pixels that are not data."""
+    if pixels.prepared and (frame := pixels.prepared.pop(noise, None)):
+        return frame
     raw = np.asarray(pixels.raw)
     values = standardise(raw, noise)
     present = pixelwise(lambda value: np.abs(value) < _GREATEST_VALUE, values)

@@ -5,9 +5,10 @@ axis-parallel edges. Their squares are averaged in small blocks, and the blocks 
 """
 
 import numpy as np
+from numpy import uint64
 
-from ..compute.arrays import Floats
-from ..compute.kernels import kernel
+from ..compute.arrays import Floats, quantile
+from ..compute.kernels import inlined, kernel
 from ..compute.parallel import in_ranges
 from ..settings import NoiseModel, Settings
 from .faults import valid_range, zeros_are_cut_out, zeros_look_like_padding
@@ -21,16 +22,20 @@ _WHITE_RATIO = {_LAG2: 1.0, _LAG4: 1.0, _DEPTH: 1.1}
 _LEAST_CORRELATION = 0.1  # between neighbours; a weaker one cannot be told from faint texture
 
 
-@kernel
+@inlined
+def _at(planes: Floats, z: int, y: int, x: int) -> float:
+    return float(planes[uint64(z), uint64(y), uint64(x)])
+
+
+@inlined
 def _mixed(planes: Floats, z: int, y: int, x: int, lag: int) -> float:
-    first = planes[z, y, x] - planes[z, y, x + lag]
-    second = planes[z, y + lag, x] - planes[z, y + lag, x + lag]
-    return float(first - second) / 2
+    first = _at(planes, z, y, x) - _at(planes, z, y, x + lag)
+    return (first - _at(planes, z, y + lag, x) + _at(planes, z, y + lag, x + lag)) / 2
 
 
 @kernel
 def _block_statistics(start: int, stop: int, planes: Floats, depth: int, side: int) -> Floats:
-    """A row for each block: its mean, and its variance by six measures. NaN spreads to its blocks."""
+    """A row for each block: its mean, and its variance by six measures. It is 0 where data are missing."""
     rows, columns, blocks = planes.shape[1] // side, planes.shape[2] // side, np.zeros((stop - start, 7))
     slopes = np.empty((side, side))
     for block in range(len(blocks)):
@@ -39,20 +44,18 @@ def _block_statistics(start: int, stop: int, planes: Floats, depth: int, side: i
         total, squares, least, second, most = 0.0, 0.0, np.inf, -np.inf, -np.inf
         for y in range(top, top + side):
             for x in range(left, left + side):
-                value = planes[z, y, x]
+                value = _at(planes, z, y, x)
                 total, squares, least = total + value, squares + value**2, min(least, value)
                 second, most = max(second, min(most, value)), max(most, value)
-        if side > 2 and most - second > 3 * (second - least) > 0:  # a hot pixel
+        if total != total or (side > 2 and most - second > 3 * (second - least) > 0):  # or a hot pixel
             continue
         blocks[block, _LEVEL], blocks[block, _SPREAD] = (
             total / side**2,
             squares / side**2 - (total / side**2) ** 2,
         )
-        for column in range(_LAG1, _DEPTH + 1):
+        for column in range(_LAG1, _DEPTH + (depth > 1)):
             lag, total = 1 if column == _DEPTH else 1 << (column - _LAG1), 0.0
             beside = z + 1 if (z + 1) % depth else z - 1
-            if column == _DEPTH and depth == 1:
-                continue
             for y in range(top, top + side - lag):
                 for x in range(left, left + side - lag):
                     difference = _mixed(planes, z, y, x, lag)
@@ -66,8 +69,8 @@ def _block_statistics(start: int, stop: int, planes: Floats, depth: int, side: i
             for j in range(inner):
                 y, x, down, right = top + i, left + j, 0.0, 0.0
                 for k in range(4):
-                    down += planes[z, y + 3, x + k] - planes[z, y, x + k]
-                    right += planes[z, y + k, x + 3] - planes[z, y + k, x]
+                    down += _at(planes, z, y + 3, x + k) - _at(planes, z, y, x + k)
+                    right += _at(planes, z, y + k, x + 3) - _at(planes, z, y + k, x)
                 slopes[i, j] = down**2 + right**2
                 total += slopes[i, j]
         typical, total, quiet = 1.001 * total / max(inner, 1) ** 2, 0.0, 0
@@ -101,9 +104,9 @@ def _fit_line(heights: Floats, variances: Floats, base: float, slope: float) -> 
 
 def _variance_line(blocks: Floats) -> tuple[float, float, float]:
     """The background's level, the variance there, and the gain."""
-    level = _quantile(blocks[:, _LEVEL], 0.1)
+    level = quantile(blocks[:, _LEVEL], 0.1)
     heights, variances = np.maximum(blocks[:, _LEVEL] - level, 0), blocks[:, _QUIET].copy()
-    start = _quantile(variances, 0.5) or float(variances.mean())
+    start = quantile(variances, 0.5) or float(variances.mean())
     if start == 0:
         return level, 0.0, 0.0
     # Bright yet quieter than the background is saturated or drawn in, and would flatten the line.
@@ -115,18 +118,13 @@ def _variance_line(blocks: Floats) -> tuple[float, float, float]:
     return level, base * 1.03, gain * 1.03  # trimming the long upper tail loses 3%
 
 
-def _quantile(values: Floats, share: float) -> float:
-    position = int(share * (len(values) - 1) + 0.5)
-    return float(np.partition(values, position)[position])
-
-
 def _neighbour_correlations(blocks: Floats, variances: Floats) -> tuple[float, float]:
     """The noise's correlation between neighbours in a plane and along z, from the plainest blocks."""
     if len(blocks) < 50:
         return 0.0, 0.0
     roughness = blocks[:, _SPREAD] / variances
-    plain = blocks[roughness <= _quantile(roughness, 0.3)]
-    ratio = {k: _quantile(plain[:, k] / plain[:, _LAG1], 0.5) / white for k, white in _WHITE_RATIO.items()}
+    plain = blocks[roughness <= quantile(roughness, 0.3)]
+    ratio = {k: quantile(plain[:, k] / plain[:, _LAG1], 0.5) / white for k, white in _WHITE_RATIO.items()}
     # Noise that falls off as rho**(lag**2) fixes both ratios. Where the longer lag asks for far
     # more, it is structure, such as a crowd of small spots.
     rho = np.linspace(0, 0.85, 18)
@@ -143,15 +141,16 @@ def _shared_pixels(rho: float) -> float:
 
 
 def _smallest_step(planes: Floats) -> float:
-    """The least difference between neighbours other than 0: the detector's resolution."""
+    """The least difference between neighbours other than 0, in `planes` that lie from 0 to 1."""
     steps = np.abs(np.diff(planes.reshape(-1)))
-    return float(np.min(steps, where=steps > 0, initial=np.inf))
+    return float(np.fmin.reduce(steps + (steps == 0) * 2.0, initial=np.inf))
 
 
 def _stack(patches: list[Pixels]) -> tuple[Floats, tuple[float, float] | None]:
     """The patches' planes with NaN for missing data, and the range of the values that are data."""
     planes = np.concatenate([patch.raw for patch in patches], dtype=float)
-    planes[~np.isfinite(planes)] = np.nan
+    if patches[0].raw.dtype.kind == "f":
+        planes[np.isinf(planes)] = np.nan
     if patches[0].mask is not None:
         planes[~np.concatenate([np.asarray(patch.mask) for patch in patches])] = np.nan
     if valid := None if patches[0].raw.dtype in (np.uint8, np.uint16) else valid_range(planes):
@@ -170,7 +169,7 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
     low, high = float(np.fmin.reduce(planes, None)), float(np.fmax.reduce(planes, None))
     if not high > low:
         return NoiseModel(sd=1e-6 * abs(low) or 1.0, level=low) if low == low else NoiseModel(sd=1.0)
-    scaled, span = (planes - low) / (high - low), high - low
+    scaled, span = (planes - low) * (1 / (high - low)), high - low
     for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
         count = len(scaled) * (scaled.shape[1] // side) * (scaled.shape[2] // side)
         blocks = np.concatenate(in_ranges(_block_statistics, count, 8 * scaled.size, scaled, depth, side))
@@ -183,7 +182,7 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
         level, variance, gain = _variance_line(blocks)
     else:  # a single line of pixels, or flat areas without noise
         steps = np.abs(np.diff(scaled[np.isfinite(scaled)]))
-        level, variance, gain = 0.0, 1.1 * _quantile(steps, 0.5) ** 2, 0.0
+        level, variance, gain = 0.0, 1.1 * quantile(steps, 0.5) ** 2, 0.0
     expected = max(variance, 1e-12) + gain * np.maximum(blocks[:, _LEVEL] - level, 0)
     flat, deep = _neighbour_correlations(blocks, expected) if side == _BLOCK else (0.0, 0.0)
     variance, gain = variance / (1 - flat) ** 2, gain / (1 - flat) ** 2
@@ -225,10 +224,9 @@ def find_saturation(patches: list[Pixels]) -> float | None:
     planes = _stack(patches)[0]
     top = np.fmax.reduce(planes, None)
     at_top = planes == top
-    side_by_side = np.count_nonzero(at_top[..., 1:] & at_top[..., :-1])
-    below = np.max(planes, where=planes < top, initial=-np.inf)
-    piled_up = np.count_nonzero(at_top) > 2 * np.count_nonzero(planes == below)
-    if side_by_side >= 2 and piled_up and np.isfinite(below):
-        return float(top)
+    if np.count_nonzero(at_top[..., 1:] & at_top[..., :-1]) >= 2:
+        below = np.fmax.reduce(planes[~at_top], initial=-np.inf)
+        if np.isfinite(below) and np.count_nonzero(at_top) > 2 * np.count_nonzero(planes == below):
+            return float(top)
     dtype = patches[0].raw.dtype
     return float(np.iinfo(dtype).max) if dtype.kind in "iu" else None

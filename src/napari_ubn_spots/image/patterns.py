@@ -3,12 +3,15 @@
 The calibration decides whether a frame has them. Their strength is measured on the pixels that are fitted.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import fft, ndimage
 
-from ..compute.arrays import Floats, Mask
+from ..compute.arrays import Floats, Mask, quantile
 from ..compute.filters import blur
 from ..settings import NoiseModel
+from .noise import rescale
 
 _LEAST_SIDE, _MOST_SIDE, _MOST_PLANES = 48, 192, 9
 _STRIPED = 2.0  # what the two halves of the lines share, over how they differ; 1 without stripes
@@ -26,32 +29,40 @@ def _plain_variance(planes: Floats, along: int | tuple[int, int]) -> float:
     """The variance along some axes within the plainer tiles. A specimen that is regular all over has none."""
     rows, columns = planes.shape[1] // _TILE, planes.shape[2] // _TILE
     tiles = planes[:, : rows * _TILE, : columns * _TILE].reshape(-1, _TILE, columns, _TILE)
-    return float(np.quantile(tiles.var(along, keepdims=True).mean((1, 3)), 0.25))
+    return quantile(tiles.var(along, keepdims=True).mean((1, 3)), 0.25)
 
 
 def _has_stripes(planes: Floats) -> bool:
     """Whether the columns of planes in noise SDs have offsets that change from each to the next."""
     bends = np.diff(planes, 4, axis=2).clip(-25, 25)  # three SDs; a specimen is smooth at this scale
-    energy = np.abs(bends).mean(2, keepdims=True)
-    bends *= energy <= np.median(energy, axis=1, keepdims=True)  # the rows with the least of the specimen
-    first, second = (2 * half.mean(1) for half in np.array_split(bends, 2, axis=1))
-    shared, differing = np.median(np.abs([first + second, first - second]).reshape(2, -1), axis=1)
+    energy, half = np.einsum("zyx->zy", np.abs(bends)), planes.shape[1] // 2
+    # The rows with the least of the specimen.
+    plain = (energy <= np.sort(energy)[:, half - 1, None])[:, None] * np.float32(2 / half)
+    first, second = plain[..., :half] @ bends[:, :half], plain[..., half:] @ bends[:, half:]
+    shared, differing = quantile(np.abs(first + second), 0.5), quantile(np.abs(first - second), 0.5)
     return bool(shared > _STRIPED * differing and shared > 1 and _plain_variance(planes, 1) < _PLAIN)
+
+
+@lru_cache(8)
+def _spectral_grid(height: int, width: int) -> tuple[Floats, Floats, Floats, Floats, Mask]:
+    """A window; the frequencies along y and x, and their squared sum; and where a ripple's may lie."""
+    down, across = (fft.fftshift(fft.fftfreq(length)).astype(np.float32) for length in (height, width))
+    squared, window = down[:, None] ** 2 + across**2, np.outer(np.hanning(height), np.hanning(width))
+    sought = (squared >= _PERIODS[1] ** -2) & (squared <= _PERIODS[0] ** -2)
+    return window.astype(np.float32), down, across, squared, sought
 
 
 def _ripple(planes: Floats) -> tuple[float, float] | None:
     """The frequency along y and x, in radians a pixel, of one sharp peak in the spectrum."""
     height, width = planes.shape[1:]
-    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
-    smooth = blur(planes, (0.0, 3.0, 3.0))
-    slope = np.hypot(*np.gradient(smooth, axis=(1, 2)))
-    window = window * (slope < 3 * np.median(slope))  # the specimen's edges would drown it
-    spectrum = fft.fft2((planes - smooth) * window)
-    power = fft.fftshift(np.log((spectrum.real**2 + spectrum.imag**2).mean(0) + np.float32(1e-3)))
-    down, across = (fft.fftshift(fft.fftfreq(length)).astype(np.float32) for length in (height, width))
-    squared = down[:, None] ** 2 + across**2
-    excess = power - blur(power[None], (0.0, 5.0, 5.0))[0]
-    excess[(squared < _PERIODS[1] ** -2) | (squared > _PERIODS[0] ** -2)] = 0
+    window, down, across, squared, sought = _spectral_grid(height, width)
+    smooth, steepness = blur(planes, (0.0, 3.0, 3.0)), np.zeros_like(planes)
+    steepness[:, 1:-1] = (smooth[:, 2:] - smooth[:, :-2]) ** 2
+    steepness[..., 1:-1] += (smooth[..., 2:] - smooth[..., :-2]) ** 2
+    window = window * (steepness < 9 * quantile(steepness[:, ::3, ::3], 0.5))  # edges would drown it
+    spectrum = np.abs(fft.fft2((planes - smooth) * window))
+    power = fft.fftshift(np.log(np.einsum("zyx,zyx->yx", spectrum, spectrum) / len(planes) + 1e-3))
+    excess = (power - blur(power[None], (0.0, 5.0, 5.0))[0]) * sought
     y, x = np.unravel_index(excess.argmax(), excess.shape)
     passed = (1 - np.exp(-18 * np.pi**2 * squared[y, x])) * window.sum() / len(window) + 1e-9
     height_of_peak, amplitude = excess[y, x], 2 * np.exp(power[y, x] / 2) / passed
@@ -78,7 +89,8 @@ def find_patterns(planes: Floats, noise: NoiseModel) -> NoiseModel:
         return noise
     top, left = (max(length - _MOST_SIDE, 0) // 2 for length in planes.shape[1:])
     planes = planes[:: -(-len(planes) // _MOST_PLANES), top : top + _MOST_SIDE, left : left + _MOST_SIDE]
-    scaled = np.nan_to_num((planes - noise.level) / noise.sd).astype(np.float32)
+    scaled = rescale(planes, noise.level, noise.sd)
+    scaled[np.isnan(scaled)] = 0
     return noise.replace(
         striped_rows=_has_stripes(scaled.swapaxes(1, 2)),
         striped_columns=_has_stripes(scaled),

@@ -22,18 +22,21 @@ def noise_by_row(table: pd.DataFrame, calibrations: dict[FrameIndex, Calibration
     return {"sd": values[:, 0], "level": values[:, 1]}
 
 
-def possible_rows(table: pd.DataFrame, settings: Settings) -> Mask:
-    """Whether some threshold would keep each row."""
-    within = (table["decision"] != REJECTED).to_numpy(bool, copy=True)
+def _selected(table: pd.DataFrame, settings: Settings, within: Mask) -> Mask:
     for name in ("size", "brightness"):
         if least := getattr(settings, f"min_{name}"):
             within &= table[name].to_numpy() >= least
         if most := getattr(settings, f"max_{name}"):
             within &= table[name].to_numpy() <= most
-    return np.asarray(within | (table["decision"] == ACCEPTED).to_numpy(bool))
+    decisions = table["decision"].array
+    return np.asarray(within & np.asarray(decisions != REJECTED) | np.asarray(decisions == ACCEPTED))
+
+
+def possible_rows(table: pd.DataFrame, settings: Settings) -> Mask:
+    """Whether some threshold would keep each row."""
+    return _selected(table, settings, np.ones(len(table), bool))
 
 
 def kept_rows(table: pd.DataFrame, settings: Settings) -> Mask:
     """Whether each row is a spot."""
-    likely = table["probability"].to_numpy() >= settings.min_probability
-    return possible_rows(table, settings) & (likely | (table["decision"] == ACCEPTED).to_numpy(bool))
+    return _selected(table, settings, table["probability"].to_numpy() >= settings.min_probability)

@@ -200,7 +200,9 @@ class SpotResult:
 
     @property
     def _kept_rows(self) -> pd.DataFrame:
-        return self.candidate_table[self.kept].reset_index(drop=True)
+        rows = self.candidate_table.take(np.flatnonzero(self.kept))
+        rows.index = pd.RangeIndex(len(rows))
+        return rows
 
     @cached_property
     def _in_cells(self) -> tuple[pd.DataFrame, pd.DataFrame]:

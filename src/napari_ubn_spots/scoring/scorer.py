@@ -1,5 +1,6 @@
 """A scorer: a few small neural networks over named features, whose log odds are averaged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -7,20 +8,28 @@ from typing import Self
 
 import numpy as np
 
-from ..compute.arrays import Columns, Floats
+from ..compute.arrays import Array, Columns, Floats
+from ..compute.kernels import kernel
 
 WEIGHTS = Path(__file__).with_name("weights")
 _BLOCK = 2048  # candidates at a time, so that the hidden layers stay in cache
-_FURTHEST = 6.0  # SDs; beyond what it was fitted to, a network would extrapolate without bound
+_FURTHEST = np.float32(6)  # SDs; beyond what it was fitted to, a network would extrapolate without bound
 
 
-def standardised(features: Columns, names: tuple[str, ...], centre: Floats, scale: Floats) -> Floats:
-    """A row for each candidate, as the networks take it. A feature that is NaN counts as average."""
-    values = np.array([features[name] for name in names], np.float32)
-    values -= centre[:, None]
-    values /= scale[:, None]
-    values[np.isnan(values)] = 0
-    return values.clip(-_FURTHEST, _FURTHEST, out=values).T
+@kernel
+def standardised(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Candidates' features as the networks take them. One that is NaN counts as average."""
+    values = np.empty(rows.shape, np.float32)
+    for n in range(len(rows)):
+        for k in range(np.uint64(len(centre))):
+            value = (rows[n, k] - centre[k]) / scale[k]
+            values[n, k] = min(max(value, -_FURTHEST), _FURTHEST) if value == value else np.float32(0)
+    return values
+
+
+def as_rows(columns: Iterable[Array]) -> Floats:
+    """A row for each candidate, from a column for each feature."""
+    return np.ascontiguousarray(np.array(list(columns), np.float32).T)
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,11 @@ class Scorer:
 
         Where the first network gives less than `hopeless`, the others are not asked.
         """
-        inputs = standardised(features, self.names, self.centre, self.scale)
+        return self.judge(as_rows(features[name] for name in self.names), hopeless)
+
+    def judge(self, features: Floats, hopeless: float = -np.inf) -> Floats:
+        """As `log_odds`, for a float32 row of features for each candidate, in the order of `names`."""
+        inputs = standardised(features, self.centre, self.scale)
         odds = self._ask(0, inputs)
         rows = np.flatnonzero(odds > hopeless)
         inputs, networks = inputs[rows], len(self.weights[0])
