@@ -1,25 +1,25 @@
 """How quickly the Detect spots dock answers, on a large image with many spots.
 
-    python benchmarks/interface.py [--side 2048] [--kind regions puncta]
+    python benchmarks/interface.py [opening] [review] [rest] [--kind puncta] [--shrink 2]
 
 It opens a window; without a screen, start it with `xvfb-run -a -s "-screen 0 1366x768x24"`. Every time
 includes napari's own drawing, which is far slower on a software renderer than on a graphics card.
 """
 
-import argparse
+import gc
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import napari
 import numpy as np
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
+from report import row, run_sections
 from scipy import ndimage
 
-from napari_ubn_spots import Teacher
-
-PITCH = 20.48  # pixels between spots, which puts 10,000 on 2048 x 2048
+SIDE, PITCH = 2048, 19.3  # pixels; a tenth of the spots are faint, so about 10,000 are kept
 
 
 def scene(side, kind):
@@ -58,63 +58,104 @@ def stalls():
     gaps.extend(np.diff(ticks))
 
 
-def answer_time(action):
-    """From the action until the window has been redrawn."""
-    pause(0.15)
-    start = time.perf_counter()
-    action()
-    QApplication.processEvents()
-    return time.perf_counter() - start
+def answer_times(actions):
+    """From each action until the window has been redrawn."""
+    gc.collect()  # or the garbage of setting up would be collected during one of them
+    times = []
+    for action in actions:
+        pause(0.1)
+        start = time.perf_counter()
+        action()
+        QApplication.processEvents()
+        times.append(time.perf_counter() - start)
+    return times
 
 
-def report(name, seconds, target=None):
+def report(work, seconds, target=None):
     median, worst = 1000 * np.median(seconds), 1000 * np.max(seconds)
-    verdict = "" if target is None else f"target {target}: {'ok' if worst <= target else 'SHORT'}"
-    print(f"  {name:44} median {median:5.0f} ms, worst {worst:5.0f} ms  {verdict}")
+    figure = f"{median:.0f} ms, at worst {worst:.0f}"
+    row(work, figure, *(() if target is None else (f"{target} ms", worst <= target)))
 
 
-def time_runs(dock):
-    for name in ("first run, which adds layers", "second run"):
-        with stalls() as gaps:
-            start = time.perf_counter()
-            dock.run_bar.run_button.click()
-            wait_until(lambda: not dock.run_bar.busy)
-            took = time.perf_counter() - start
-            pause(0.5)
-        report(f"event loop, {name}", gaps, 100)
-        print(f"    {len(dock.controller.result.table)} spots in {took:.2f} s")
+@contextmanager
+def window(image, kind):
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    viewer.add_image(image, name="scene")
+    pause(0.2)
+    dock = viewer.window.add_plugin_dock_widget("napari-ubn-spots", "Detect spots")[1].dock
+    dock.form["kind"].value = kind
+    QApplication.processEvents()
+    yield viewer, dock
+    viewer.layers.clear()
+    pause(0.1)  # or closing would keep the review for recovery
+    viewer.close()
 
 
-def time_review(viewer, dock):
-    slider, table = dock.form["min_probability"], dock.browser.table
-    layer = dock.controller.shown.main_layer
-    report("napari alone: redrawing the spots", [answer_time(layer.refresh) for _ in range(9)])
-    moves = [answer_time(lambda cut=cut: setattr(slider, "value", cut)) for cut in np.linspace(0.1, 0.9, 9)]
-    report("threshold slider", moves, 100)
-    report("first visit to a spot, which adds a layer", [answer_time(lambda: dock.browser.visit(1))], 100)
-    print(f"    {len(dock.controller.shown.link.review.doubtful())} doubtful spots")
-    for name, key in (("next-spot key", "n"), ("reject key", "r")):
-        report(name, [answer_time(lambda key=key: QTest.keyClick(table, key)) for _ in range(9)], 100)
-    report(
-        "sorting the table", [answer_time(lambda: table.sortByColumn(2, Qt.SortOrder.AscendingOrder))], 100
+def run(dock):
+    dock.run_bar.run_button.click()
+    wait_until(lambda: not dock.run_bar.busy)
+
+
+def keys(dock, letters):
+    return answer_times(partial(QTest.keyClick, dock.browser.table, letter) for letter in letters)
+
+
+def opening(options):
+    """With an empty NUMBA_CACHE_DIR, this is the first time after installing."""
+    with window(scene(256, "regions"), "regions") as (_, dock), stalls() as gaps:
+        start = time.perf_counter()
+        wait_until(lambda: not dock.warming.busy)
+        took = time.perf_counter() - start
+    row("From opening the dock until both kinds are compiled", f"{took:.1f} s", "under 20 s", took < 20)
+    row(
+        "The window's longest pause meanwhile",
+        f"{max(gaps):.2f} s",
+        "no freeze: under 0.5 s",
+        max(gaps) < 0.5,
     )
 
 
-def time_teaching(dock):
-    result, answers = dock.controller.result, []
-    teacher = Teacher(result)
-    for number in range(20):
-        start = time.perf_counter()
-        teacher.answer(*teacher.ask(), number % 2 == 0)
-        _ = teacher.results[0].summary
-        answers.append(time.perf_counter() - start)
-    report(f"an answer, for {len(result.candidate_table)} candidates", answers, 100)
-    dock.teaching.teach_button.click()
-    keys = [answer_time(lambda key=key: QTest.keyClick(dock.browser.table, key)) for key in "yr" * 5]
-    report("an answer in the dock, with the next question", keys)
-    dock.teaching.forget_button.click()
-    report("opening the gallery", [answer_time(lambda: dock.tabs.setCurrentWidget(dock.gallery))])
-    dock.tabs.setCurrentWidget(dock.browser)
+def review(options):
+    for kind in options.kind:
+        with window(scene(SIDE // options.shrink, kind), kind) as (_, dock):
+            run(dock)
+            among, gallery = f"{len(dock.controller.result.table):,} {kind}", dock.gallery
+            dock.browser.visit(1)  # which adds the marker's layer
+            cuts = [0.1, 0.9, 0.2, 0.8, 0.3, 0.7, 0.4, 0.6, 0.5]
+            moves = (partial(setattr, dock.form["min_probability"], "value", cut) for cut in cuts)
+            report(f"The threshold slider, {among}", answer_times(moves), 100)
+            report(f"Next, {among}", keys(dock, "n" * 9), 100)
+            dock.tabs.setCurrentWidget(gallery)
+            tiles = (gallery.tiles.index(gallery.tiles.cut - k) for k in range(1, 10))
+            clicks = answer_times(partial(gallery.view.clicked.emit, tile) for tile in tiles)
+            report(f"A click in the gallery, {among}", clicks, 100)
+            dock.tabs.setCurrentWidget(dock.browser)
+            dock.teaching.teach_button.click()
+            report(f"An answer to Teach, {among}", keys(dock, "yr" * 5), 100)
+
+
+def rest(options):
+    side = SIDE // options.shrink
+    for kind in options.kind:
+        with window(scene(side, kind), kind) as (viewer, dock):
+            wait_until(lambda dock=dock: not dock.warming.busy)
+            for name in ("first run, which adds layers", "second run"):
+                with stalls() as gaps:
+                    run(dock)
+                    pause(0.5)
+                report(f"Pauses of the window, {kind}, {name}", gaps)
+            report(
+                "napari alone: redrawing the spots",
+                answer_times([dock.controller.shown.main_layer.refresh] * 9),
+            )
+            report("The first visit to a spot", answer_times([partial(dock.browser.visit, 1)]))
+            report("Reject, and on to the next", keys(dock, "n" + "r" * 9), 100)
+            sort = partial(dock.browser.table.sortByColumn, 2, Qt.SortOrder.AscendingOrder)
+            report("Sorting the table", answer_times([sort]), 100)
+            report("Opening the gallery", answer_times([partial(dock.tabs.setCurrentWidget, dock.gallery)]))
+            dock.tabs.setCurrentWidget(dock.browser)
+            time_preview(viewer, dock, side)
 
 
 def time_preview(viewer, dock, side):
@@ -130,36 +171,10 @@ def time_preview(viewer, dock, side):
         dock.preview.switch.value = True
         wait_until(lambda before=before: dock.preview.latest is not before)
         times.append(time.perf_counter() - began)
-    report("first preview, which calibrates the image", times[:1])
-    report("512 x 512 preview", times[1:], 300)
+    report("The first preview, which calibrates the image", times[:1])
+    report("A preview of 512 x 512", times[1:], 300)
     dock.preview.switch.value = False
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--side", type=int, default=2048)
-    parser.add_argument("--kind", nargs="+", default=["regions", "puncta"])
-    arguments = parser.parse_args()
-    for kind in arguments.kind:
-        print(f"{kind}, {arguments.side} x {arguments.side}")
-        viewer = napari.Viewer()
-        viewer.window.resize(1366, 768)
-        viewer.add_image(scene(arguments.side, kind), name="scene")
-        dock = viewer.window.add_plugin_dock_widget("napari-ubn-spots", "Detect spots")[1].dock
-        dock.form["kind"].value = kind
-        QApplication.processEvents()
-        with stalls() as gaps:
-            wait_until(lambda dock=dock: not dock.warming.busy)
-            pause(0.2)
-        report("event loop, while the kernels load", gaps)
-        time_runs(dock)
-        time_review(viewer, dock)
-        time_teaching(dock)
-        time_preview(viewer, dock, arguments.side)
-        viewer.layers.clear()
-        pause(0.1)  # or closing would keep the review for recovery
-        viewer.close()
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, {section.__name__: section for section in (opening, review, rest)})

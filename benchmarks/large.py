@@ -1,14 +1,12 @@
 """Memory and speed of `ubn-spots detect` on images that it fits in chunks, and on many small files.
 
-    python benchmarks/large.py [image] [volume] [files] [--kind puncta] [--shrink 2] [--folder DIR]
+    python benchmarks/large.py [image] [volume] [files] [--kind puncta] [--shrink 2]
 
 Each run is a process of its own, timed from start to exit, on two cores unless it says otherwise. It is
 compared with `detect_spots` on a crop in memory, on the same two cores and after a warm-up. The full
-size needs about 10 GB of disk.
+size needs about 10 GB in the temporary folder, which TMPDIR can move.
 """
 
-import argparse
-import json
 import math
 import os
 import shutil
@@ -23,11 +21,8 @@ import psutil
 import scenes
 import tifffile
 import zarr
+from report import row, run_sections
 
-CASES = {  # shape, the shape of the crop, and that of the scene which is repeated
-    "image": ((16384, 16384), (4096, 4096), (1152, 1152)),
-    "volume": ((256, 1024, 1024), (256, 256, 256), (96, 288, 288)),
-}
 MEMORY = "1.5GB"  # for the fits; the process itself takes the rest
 
 
@@ -48,16 +43,16 @@ def write_scene(path, shape, period, kind):
     )
 
 
-def in_memory(path, crop, kind):
-    from napari_ubn_spots import detect_spots
-
-    image, seconds = zarr.open_array(path)[tuple(map(slice, crop))], []
-    detect_spots(image[tuple(slice(64) for _ in crop)], kind=kind)
-    for _ in range(2):
-        start = time.perf_counter()
-        detect_spots(image, kind=kind)
-        seconds.append(time.perf_counter() - start)
-    print(image.size / min(seconds))
+IN_MEMORY = """
+import time, zarr
+from napari_ubn_spots import detect_spots
+image, seconds = zarr.open_array({path!r})[tuple(map(slice, {crop}))], []
+for _ in range(2):
+    start = time.perf_counter()
+    detect_spots(image, kind={kind!r})
+    seconds.append(time.perf_counter() - start)
+print(image.size / min(seconds))
+"""
 
 
 def run(arguments, cores):
@@ -83,54 +78,46 @@ def detect(source, out, kind, cores):
     return run([*command, "-o", str(out), "--kind", kind, "--memory", MEMORY], cores)
 
 
-def many_files(folder, kind, count):
-    (folder / "images").mkdir()
-    for seed in range(count):
-        tifffile.imwrite(folder / f"images/{seed}.tif", make_scene((512, 512), kind, seed))
-    detect(folder / "images/0.tif", folder / "out", kind, 2)  # which compiles
-    one = detect(folder / "images/0.tif", folder / "out", kind, 2)[0]
-    alone, both = (detect(folder / "images", folder / "out", kind, cores)[0] for cores in (1, 2))
-    print(f"files of 512 x 512, {kind}: one takes {one:.1f} s")
-    print(f"  {count} take {both:.1f} s on two workers and {alone:.1f} s on one")
+def files(options):
+    count = 500 // options.shrink**2
+    for kind in options.kind:
+        with tempfile.TemporaryDirectory() as folder:
+            images, out = Path(folder, "images"), Path(folder, "out")
+            images.mkdir()
+            for seed in range(count):
+                tifffile.imwrite(images / f"{seed}.tif", make_scene((256, 256), kind, seed))
+            detect(images / "0.tif", out, kind, 2)  # which compiles
+            alone, both = (detect(images, out, kind, cores)[0] for cores in (1, 2))
+        figure = f"{alone / both:.2f} times ({both:.1f} s against {alone:.1f} s)"
+        work = f"{count} files of 256 x 256, {kind}, two cores against one"
+        row(work, figure, "1.7 times", alone / both >= 1.7)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*CASES, "files"], help="image, volume or files")
-    parser.add_argument("--kind", choices=["regions", "puncta"], default="regions")
-    parser.add_argument("--shrink", type=int, default=1, help="divide y and x by this")
-    parser.add_argument("--folder", type=Path, help="where to write; by default the temporary folder")
-    parser.add_argument("--no-scaling", action="store_true", help="skip the run on one worker")
-    parser.add_argument("--in-memory", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.in_memory:
-        return in_memory(*json.loads(options.in_memory))
-    for name in options.cases:
-        if name == "files":
-            with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-                many_files(Path(folder), options.kind, 200 // options.shrink**2)
-            continue
-        shape, crop, period = CASES[name]
-        shape = (*shape[:-2], *(n // options.shrink for n in shape[-2:]))
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            source, out, pixels = f"{folder}/{name}.zarr", Path(folder, "out"), math.prod(shape)
-            write_scene(source, shape, period, options.kind)
-            whole = float(run([__file__, "--in-memory", json.dumps([source, crop, options.kind])], 2)[2])
-            print(f"{name} {shape}, {options.kind}: {whole / 1e6:.2f} Mpx/s in memory")
-            seconds, peak, said = detect(source, out, options.kind, 2)
-            disk = sum(path.stat().st_size for path in out.rglob("*"))
-            print(
-                f"  two workers: {seconds:.1f} s, {pixels / seconds / 1e6:.2f} Mpx/s, {said.split(' in ')[0]}"
-            )
-            print(f"  share of the speed in memory: {pixels / seconds / whole:.0%} (target: 60%)")
-            print(f"  peak memory: {peak / 1e9:.2f} GB (target: 2); disk: {disk / pixels:.1f} bytes a pixel")
-            print(f"  a terabyte of 16-bit pixels: {5e11 / pixels * seconds * 2 / 3600:.0f} core-hours")
-            if not options.no_scaling:
-                alone = detect(source, out, options.kind, 1)[0]
-                print(
-                    f"  one worker: {alone:.1f} s; two are {alone / seconds:.2f} times as fast (target: 1.7)"
-                )
+def in_chunks(options, shape, crop, period):
+    """`period` is the shape of the scene that is repeated."""
+    shape = (*shape[:-2], *(n // options.shrink for n in shape[-2:]))
+    for kind in options.kind:
+        with tempfile.TemporaryDirectory() as folder:
+            source, out, pixels = f"{folder}/image.zarr", Path(folder, "out"), math.prod(shape)
+            write_scene(source, shape, period, kind)
+            whole = float(run(["-c", IN_MEMORY.format(path=source, crop=crop, kind=kind)], 2)[2])
+            seconds, peak, _ = detect(source, out, kind, 2)
+            disk = sum(path.stat().st_size for path in out.rglob("*")) / pixels
+        share = pixels / seconds / whole
+        figure = (
+            f"{share:.0%} of the speed in memory ({seconds:.0f} s, {pixels / seconds / 1e6:.1f} million "
+            f"pixels a second), {peak / 1e9:.2f} GB, and {disk:.0f} bytes of disk a pixel"
+        )
+        row(f"Chunked {kind} {shape}", figure, "60%, under 2 GB", share >= 0.6 and peak < 2e9)
+
+
+def image(options):
+    in_chunks(options, (16384, 16384), crop=(4096, 4096), period=(1152, 1152))
+
+
+def volume(options):
+    in_chunks(options, (256, 1024, 1024), crop=(256, 256, 256), period=(96, 288, 288))
 
 
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, {section.__name__: section for section in (image, volume, files)})

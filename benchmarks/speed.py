@@ -3,25 +3,28 @@
 uv run --group peers python benchmarks/speed.py [SECTION ...] [--data DIR]
 """
 
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 import peers
 import scenes
 import tifffile
+from report import row, run_sections
 from skimage import feature
 
 from napari_ubn_spots import Progress, detect_spots, load_result, read_image, save_result
 from napari_ubn_spots.compute.parallel import single_thread
 from napari_ubn_spots.field import builtin
 from napari_ubn_spots.field.model import Links, Model
+from napari_ubn_spots.image.layout import read_layout
 
 RNG = np.random.default_rng(2027)
 FLAT, DEEP = (1.4, 1.4), (2.0, 1.3, 1.3)
@@ -49,32 +52,31 @@ def whole_call(image, **settings):
     return job
 
 
-def row(work, figure, target=""):
-    print(f"| {work} | {figure} | {target} |", flush=True)
-
-
 def compared(mine, theirs):
-    return f"{theirs / mine:.1f} times ({mine:.3f} s against {theirs:.3f} s)"
+    return f"{theirs / mine:.2f} times ({mine:.3f} s against {theirs:.3f} s)"
 
 
 def race(work, ours, peer, target):
-    row(work, compared(seconds(ours), seconds(peer, 3)), target)
+    mine, theirs = seconds(ours), seconds(peer, 2)
+    row(work, compared(mine, theirs), f"{target} times", theirs / mine >= target)
 
 
-def threads(work, job):
-    """Runs on one thread and on all take turns, so that a busy spell of the machine slows both."""
-    job()
+def cores_against_one(work, job, turns):
+    """Runs on one core and on all take turns, so that a busy spell of the machine slows both."""
     times = []
-    for _ in range(10):
+    for _ in range(turns):
         with single_thread():
             one = seconds(job, 1, warm=False)
         times.append((one, seconds(job, 1, warm=False)))
     one, every = np.min(times, axis=0)
-    row(
-        f"All threads against one, {work}",
-        f"{one / every:.2f} times ({every:.2f} s against {one:.2f} s)",
-        1.7,
-    )
+    row(f"{work}, two cores against one", compared(every, one), "1.7 times", one / every >= 1.7)
+
+
+def generated(kind, shape):
+    """The plain scene of each kind."""
+    if kind == "regions":
+        return scenes.ellipsoids(shape, 2, RNG).image
+    return scenes.puncta(shape, 5, FLAT if len(shape) == 2 else DEEP, RNG).image
 
 
 def python(code, **environment):
@@ -83,75 +85,106 @@ def python(code, **environment):
     ).stdout
 
 
-def peers_section(_):
-    for shape in [(64, 192, 192), (1024, 1024)]:
-        image = scenes.ellipsoids(shape, 2, RNG).image
-        race(
-            f"Regions {shape} against the TV pipeline",
-            whole_call(image),
-            lambda i=image: peers.tv_pipeline(i),
-            2,
+def against_peers(options):
+    def side(length):
+        return length // options.shrink
+
+    if "regions" in options.kind:
+        for shape in [(64, side(192), side(192)), (side(1024),) * 2]:
+            image, work = generated("regions", shape), f"Generated regions {shape}"
+            race(f"{work} against the TV pipeline", whole_call(image), partial(peers.tv_pipeline, image), 2)
+        blobs = partial(feature.blob_log, image, 3, 9, threshold=0.6)
+        race(f"{work} against `blob_log`", whole_call(image), blobs, 2)
+    if "puncta" in options.kind:
+        for shape, sigma in [((side(1024),) * 2, FLAT), ((48, side(256), side(256)), DEEP)]:
+            image, work = generated("puncta", shape), f"Generated puncta {shape} against Big-FISH"
+            race(work, whole_call(image, kind="puncta"), partial(peers.big_fish, image, sigma), 1)
+    for kind in options.kind:
+        small, large = (
+            seconds(whole_call(generated(kind, (side(n),) * 2), kind=kind), 2) for n in (1024, 3232)
         )
-    race(
-        "Regions (1024, 1024) against `blob_log`",
-        whole_call(image),
-        lambda: feature.blob_log(image, 3, 9, threshold=0.6),
-        2,
-    )
-    for shape, sigma in [((1024, 1024), FLAT), ((48, 256, 256), DEEP)]:
-        image = scenes.puncta(shape, 5, sigma, RNG).image
-        ours = whole_call(image, kind="puncta")
-        race(
-            f"Puncta {shape} against Big-FISH",
-            ours,
-            lambda i=image, s=sigma: peers.big_fish(i, s),
-            "1, aiming for 2",
-        )
+        figure = f"{large / small:.1f} times the time ({large:.2f} s)"
+        row(f"Ten times the pixels, {kind}", figure, "at most 12", large <= 12 * small)
 
 
-def real(data):
+REAL_PEERS = {
+    "puncta": ("Big-FISH", lambda image: peers.big_fish(image.astype(np.float32), (1.4,) * image.ndim)),
+    "regions": ("threshold and watershed", peers.watershed_pipeline),
+}
+
+
+def real(options):
     """Each labelled set as a whole, and the geometric mean of the sets' ratios."""
-    for kind, name, peer in [
-        ("puncta", "Big-FISH", lambda image: peers.big_fish(image.astype(np.float32), (1.4,) * image.ndim)),
-        ("regions", "threshold and watershed", peers.watershed_pipeline),
-    ]:
-        ratios = {}
-        for folder in sorted(data.glob(f"labelled/{kind}/*")) if data else []:
-            images = [tifffile.imread(path) for path in sorted(folder.glob("*_img.tif"))[:20]]
-            held = [detect_spots(image, kind=kind).chosen_settings() for image in images]
-            theirs = sum(seconds(lambda i=image, p=peer: p(i), 2) for image in images)
-            mine = [
-                sum(
-                    seconds(whole_call(i, settings=s, kind=kind), 2)
-                    for i, s in zip(images, given, strict=True)
-                )
-                for given in ([None] * len(images), held)
-            ]
+    for kind in options.kind if options.data else ():
+        (name, peer), ratios = REAL_PEERS[kind], {}
+        for folder in sorted(options.data.glob(f"labelled/{kind}/*")):
+            times = []
+            for path in sorted(folder.glob("*_img.tif"))[: max(20 // options.shrink**2, 1)]:
+                image = tifffile.imread(path)
+                held = detect_spots(image, kind=kind).chosen_settings()
+                jobs = partial(peer, image), whole_call(image, kind=kind), whole_call(image, settings=held)
+                times.append([seconds(job, 2, warm=False) for job in jobs])
+            theirs, *mine = np.sum(times, axis=0)
             ratios[folder.name] = theirs / np.array(mine)
-            row(
-                f"{folder.name} against {name}",
-                f"{compared(mine[0], theirs)}; {ratios[folder.name][1]:.1f} times if held",
+        for column, (how, target) in enumerate([("", 1), (", held,", 2)] if ratios else ()):
+            each = {folder: both[column] for folder, both in ratios.items()}
+            mean, listed = geometric_mean(each.values()), ", ".join(f"{k} {v:.1f}" for k, v in each.items())
+            work = f"Real {kind}{how} against {name}"
+            row(work, f"{mean:.2f} times ({listed})", f"{target} times", mean >= target)
+
+
+def per_pixel(options):
+    """Every real file against a generated scene with its shape. Those of no known kind are run as both."""
+    paths = sorted(options.data.rglob("*.tif*")) if options.data else []
+    paths = [path for path in paths if "training" not in path.parts and not path.stem.endswith("_mask")]
+
+    @cache
+    def usual(kind, frames, shape, spacing):
+        frame = generated(kind, tuple(max(n, 32) for n in shape[shape[0] == 1 :]))
+        frame = frame[tuple(map(slice, shape[-frame.ndim :]))].reshape(shape)
+        image = np.broadcast_to(frame, (*frames, *shape)).copy()
+        return seconds(whole_call(image, axes="TCZYX", spacing=spacing, kind=kind), 2, warm=False)
+
+    for kind in options.kind if paths else ():
+        ratios, (other,) = {}, set(REAL_PEERS) - {kind}
+        for path in [one for one in paths if other not in one.parts][:: options.shrink**2]:
+            file = read_image(path)
+            settings = file.complete().replace(kind=kind)
+            layout = read_layout(file.data.shape, settings)
+            frames = layout.length("T"), layout.length("C")
+            job = whole_call(np.asarray(file.data), settings=settings)
+            allowed, took = (
+                usual(kind, frames, layout.frame_shape, layout.spacing),
+                seconds(job, 1, warm=False),
             )
-        if ratios:
-            means = np.exp(np.log(list(ratios.values())).mean(0))
-            row(f"Real {kind} against {name}", "{:.2f} times; {:.2f} if held".format(*means), "1; 2 if held")
+            if took > 2 * allowed:  # it may be the slowest, so it must not be a busy moment's fault
+                took = min(took, seconds(job, 1, warm=False))
+            ratios[path.relative_to(options.data).as_posix()] = took / allowed
+        slowest = sorted(ratios, key=ratios.get, reverse=True)[:3]
+        figure = f"median {np.median(list(ratios.values())):.1f} times; slowest "
+        figure += ", ".join(f"{name} {ratios[name]:.1f}" for name in slowest)
+        work = f"{len(ratios)} real files as {kind}, time against a generated scene's"
+        row(work, figure, "at most 3 times", ratios[slowest[0]] <= 3)
 
 
-def scaling(_):
-    for kind, make in [
-        ("regions", lambda side: scenes.ellipsoids((side, side), 2, RNG).image),
-        ("puncta", lambda side: scenes.puncta((side, side), 5, FLAT, RNG).image),
-    ]:
-        small, large = (seconds(whole_call(make(side), kind=kind), 3) for side in (1024, 3232))
-        row(
-            f"Ten times the pixels, {kind}",
-            f"{large / small:.1f} times the time ({large:.2f} s)",
-            "at most 12",
-        )
-        threads(f"{kind} (2048, 2048)", whole_call(make(2048), kind=kind))
+def movie(options):
+    """The helper process takes a second to start, so the first of these runs gains less than the second."""
+    for kind in options.kind:
+        frames = np.stack([generated(kind, (128, 128)) for _ in range(20)] * max(25 // options.shrink**2, 5))
+        detect_spots(frames[0], kind=kind)
+        job = whole_call(frames, axes="TYX", kind=kind)
+        cores_against_one(f"{len(frames)} frames of 128 x 128, {kind}", job, 2)
+
+
+def scaling(options):
+    for kind in options.kind:
+        job = whole_call(generated(kind, (2048, 2048)), kind=kind)
+        cores_against_one(f"Generated {kind} (2048, 2048)", job, 10)
+    cores_against_one(
+        "Generated regions (20, 512, 512)", whole_call(generated("regions", (20, 512, 512))), 10
+    )
     job = whole_call(scenes.camera((2016, 2016), RNG).image)
-    threads("regions under uneven light (2016, 2016)", job)
-    threads("regions (20, 512, 512)", whole_call(scenes.ellipsoids((20, 512, 512), 2, RNG).image))
+    cores_against_one("Regions under uneven light (2016, 2016)", job, 10)
     with ThreadPoolExecutor(2) as pool:
         together = seconds(lambda: [fit.result() for fit in (pool.submit(job), pool.submit(job))])
     row("Two fits at once", f"{together / seconds(job) / 2:.2f} times the time of one after the other")
@@ -165,6 +198,7 @@ def scaling(_):
             f"Ten times the spots, {kind}",
             f"{high / low:.1f} times the time ({count:,} in {high:.2f} s)",
             "at most 12",
+            high <= 12 * low,
         )
 
 
@@ -179,49 +213,37 @@ print(tracemalloc.get_traced_memory()[1] / image.size)
 """
 
 
-def memory(_):
-    images = {
-        "regions": [scenes.camera(shape, RNG).image for shape in [(2016, 2016), (96, 192, 192)]],
-        "puncta": [
-            scenes.puncta(shape, 5, sigma, RNG).image
-            for shape, sigma in [((2048, 2048), FLAT), ((64, 256, 256), DEEP)]
-        ],
-    }
+def memory(options):
+    shapes = {"regions": [(2016, 2016), (96, 192, 192)], "puncta": [(2048, 2048), (64, 256, 256)]}
     with tempfile.TemporaryDirectory() as folder:
-        path, peaks = str(Path(folder, "image.npy")), []
-        for kind, examples in images.items():
-            peaks.clear()
-            for image in examples:
-                np.save(path, image)
+        path = str(Path(folder, "image.npy"))
+        for kind in options.kind:
+            peaks = []
+            for *depth, height, width in shapes[kind]:
+                shape = (*depth, height // options.shrink, width // options.shrink)
+                np.save(
+                    path, scenes.camera(shape, RNG).image if kind == "regions" else generated(kind, shape)
+                )
                 peaks.append(float(python(PEAK_MEMORY.format(path=path, kind=kind))))
-            row(
-                f"Peak memory, {kind}",
-                "{:.0f} bytes a pixel in 2D, {:.0f} in 3D".format(*peaks),
-                "at most 64",
-            )
+            figure = "{:.0f} bytes a pixel in 2D, {:.0f} in 3D".format(*peaks)
+            row(f"Peak memory, {kind}", figure, "at most 64", max(peaks) <= 64)
 
 
-def start_up(_):
+def start_up(options):
     first = (
         "import numpy, napari_ubn_spots as u; u.detect_spots(numpy.random.rand(256, 256), kind={!r}).labels"
     )
     imports = seconds(lambda: python("import numpy, scipy.ndimage, pandas, numba"))
-    for kind in ("regions", "puncta"):
-        extra = seconds(lambda kind=kind: python(first.format(kind))) - imports
-        row(
-            f"A new process to a result, {kind} (256, 256)",
-            f"{extra:.2f} s more than the imports",
-            "at most 1 s",
-        )
-    with tempfile.TemporaryDirectory() as cache:
-        code = "from napari_ubn_spots.detect import compiling as c; c.compile_kernels(c.Progress())"
-        row(
-            "Compiling after installing",
-            f"{seconds(lambda: python(code, NUMBA_CACHE_DIR=cache), 1, warm=False):.0f} s",
-            "under 20 s",
-        )
+    for kind in options.kind:
+        new_process = partial(python, first.format(kind))
+        extra = seconds(new_process) - imports
+        work = f"A new process to a result, {kind} (256, 256)"
+        row(work, f"{extra:.2f} s more than the imports", "at most 1 s", extra <= 1)
+        with tempfile.TemporaryDirectory() as empty:
+            cold = seconds(partial(new_process, NUMBA_CACHE_DIR=empty), 1, warm=False)
+        row("The same after installing", f"{cold:.0f} s", "under 20 s", cold < 20)
     help_time = seconds(lambda: python("from napari_ubn_spots.cli import main; main(['--help'])"))
-    row("`ubn-spots --help`", f"{help_time:.2f} s", "under 0.3 s")
+    row("`ubn-spots --help`", f"{help_time:.2f} s", "under 0.3 s", help_time < 0.3)
 
 
 def sweeps(_):
@@ -243,13 +265,9 @@ def sweeps(_):
     row("Copying memory on one core", f"{bandwidth / 1e9:.0f} GB/s")
 
 
-def everyday(data):
-    movie = np.stack([scenes.camera((96, 96), RNG).image for _ in range(20)] * 25)
+def everyday(options):
     blank = RNG.normal(size=(1024, 1024))
-    for kind in ("regions", "puncta"):
-        row(
-            f"500 frames of (96, 96), {kind}", f"{seconds(whole_call(movie, axes='TYX', kind=kind), 1):.2f} s"
-        )
+    for kind in options.kind:
         row(f"A blank (1024, 1024), {kind}", f"{seconds(whole_call(blank, kind=kind), 3):.2f} s")
     result = detect_spots(scenes.camera((2016, 2016), RNG).image)
     row("A new threshold, (2016, 2016)", f"{seconds(lambda: result.select(0.9).labels):.3f} s")
@@ -257,7 +275,7 @@ def everyday(data):
         path = Path(folder, "result.ubnspots")
         row("Saving that result", f"{seconds(lambda: save_result(result, path), 2):.2f} s")
         row("Reopening it", f"{seconds(lambda: load_result(path).labels, 2):.2f} s")
-    for file in map(read_image, sorted(data.glob("everyday/*")) if data else []):
+    for file in map(read_image, sorted(options.data.glob("everyday/*")) if options.data else []):
         image = np.asarray(file.data)
         times = [
             seconds(whole_call(image, axes=file.axes, spacing=file.spacing, kind=kind), 2)
@@ -269,20 +287,10 @@ def everyday(data):
         )
 
 
-SECTIONS = {"peers": peers_section} | {
-    f.__name__: f for f in (real, scaling, memory, start_up, sweeps, everyday)
+SECTIONS = {"peers": against_peers} | {
+    section.__name__: section
+    for section in (real, per_pixel, movie, scaling, memory, start_up, sweeps, everyday)
 }
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument("--data", type=Path)
-    arguments = parser.parse_args()
-    print("| work | measured | target |\n| --- | --- | --- |")
-    for section in arguments.sections:
-        SECTIONS[section](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, SECTIONS)
