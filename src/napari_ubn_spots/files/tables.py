@@ -5,12 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pydantic_core import to_json
 
 from ..compute.atomic import replacing
 
 # A spreadsheet runs a cell that starts with one of these, unless the whole cell is a number.
 _FORMULA = r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$)"
+_ROWS_AT_ONCE = 10_000
 
 
 def read_table(path: str | Path, encoding: str = "utf-8-sig", skip_rows: int = 0) -> pd.DataFrame:
@@ -69,11 +72,21 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     names = _defused(frame.columns.to_series()).tolist()
     texts = [names, *(column.dropna().unique() for _, column in safe.items() if column.dtype.kind == "O")]
     encoding = "utf-8" if all("".join(text).isascii() for text in texts) else "utf-8-sig"
-    with replacing(Path(path)) as partial:
-        # Only the line breaks that end a row make a cell quoted, so rows end in both.
-        safe.to_csv(
-            partial, index=False, header=names, compression=None, encoding=encoding, lineterminator="\r\n"
-        )
+    with replacing(Path(path)) as partial, partial.open("w", encoding=encoding, newline="") as file:
+        for start in range(0, max(len(safe), 1), _ROWS_AT_ONCE):
+            rows = _floats_as_text(safe.iloc[start : start + _ROWS_AT_ONCE])
+            # Only the line breaks that end a row make a cell quoted, so rows end in both.
+            rows.to_csv(file, index=False, header=start == 0 and names, lineterminator="\r\n")
+
+
+def _floats_as_text(rows: pd.DataFrame) -> pd.DataFrame:
+    """With all their digits. pandas' own formatting of them takes most of the time of a large table."""
+    rows = rows.copy(deep=False)
+    for position, (_, column) in enumerate(rows.items()):
+        if column.dtype == np.float64 and len(column):
+            text = to_json(column.tolist()).decode()[1:-1].replace("NaN", "").replace("Infinity", "inf")
+            rows.isetitem(position, pd.array(text.split(","), dtype=object))
+    return rows
 
 
 def _defused(cells: "pd.Series[Any]") -> "pd.Series[Any]":
