@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, stdtrit
-from scipy.stats import qmc
 
 from ..compute.arrays import Array, Floats
 
@@ -123,6 +122,8 @@ def averaged_log_likelihood(
 
     The frames of a time-lapse show the same spots, so together they weigh as much as one.
     """
+    from scipy.stats import qmc  # slow to import, and every batch would
+
     draws = 2 ** int(np.clip(math.log2(2e6 / (len(near.a) + len(near.real) + 1)), 4, 8))
     steps = stdtrit(3, qmc.Sobol(len(best.values), seed=0).random(draws))
     width, free = 1.5 * math.sqrt(frames) * best.sd, best.sd > 0

@@ -8,10 +8,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
 from .parallel import cores, single_thread
@@ -69,7 +68,7 @@ def run_tasks(
         if (client := active_client()) is not None:
             _on_cluster(client, function, items, progress, collect)
         elif processes > 1:
-            _on_processes(processes, function, items, collect)
+            _on_processes(processes, function, items, progress, collect)
         else:
             _on_threads(min(workers or cores(), cores(), len(items)), function, items, progress, collect)
     return [outcomes[position] for position in range(len(items))]
@@ -102,24 +101,12 @@ def _on_threads(
 
     with ThreadPoolExecutor(workers, "ubn-spots-task") as pool:
         try:
-            _on_pool(pool, task, items, collect)
+            positions = {pool.submit(task, item): position for position, item in enumerate(items)}
+            for future in as_completed(positions):
+                collect(positions[future], future.result())
         finally:
             inner.cancel()  # so that leaving the pool does not wait for tasks to run to their end
-
-
-def _on_pool(
-    pool: Executor,
-    task: Callable[[Item], Outcome],
-    items: Sequence[Item],
-    collect: Callable[[int, Outcome], None],
-) -> None:
-    positions = {pool.submit(task, item): position for position, item in enumerate(items)}
-    try:
-        for future in as_completed(positions):
-            collect(positions[future], future.result())
-    finally:
-        for future in positions:
-            future.cancel()
+            pool.shutdown(cancel_futures=True)
 
 
 def _start_process() -> None:
@@ -143,10 +130,24 @@ def _on_processes(
     workers: int,
     function: Callable[[Item, Progress], Outcome],
     items: Sequence[Item],
+    progress: Progress,
     collect: Callable[[int, Outcome], None],
 ) -> None:
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process) as pool:
-        _on_pool(pool, partial(_process_task, function), items, collect)
+    """This process is one of the `workers`, so that the work begins while the others are starting."""
+    here = threading.Lock()
+
+    def anywhere(item: Item, inner: Progress) -> Outcome:
+        if not here.acquire(blocking=False):
+            return pool.submit(_process_task, function, item).result()
+        try:
+            with single_thread():
+                return function(item, inner)
+        finally:
+            here.release()
+
+    with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn"), _start_process) as pool:
+        # With two threads for each other process, its next task is always waiting for it.
+        _on_threads(2 * workers - 1, anywhere, items, progress, collect)
 
 
 class _Opaque:

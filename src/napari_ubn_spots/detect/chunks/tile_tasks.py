@@ -17,7 +17,7 @@ from ...result.rows import row_count, shifted, take_rows
 from ...settings import Calibration, Settings
 from ..frame import FrameReader, detect_frame
 from .seams import SAME_SPOT, Sighting
-from .tiling import Tiling, bounds_of, box_of, common
+from .tiling import Tiling, box_of, common
 from .workspace import check_reachable
 
 _RIM = 3  # pixels; a neighbour may see a spot this near to a seam as touching its own tile
@@ -216,9 +216,9 @@ def _spot_bounds(found: FrameResult) -> Array:
     )
     bounds = np.stack([near, near + 1], axis=1).astype(int)
     if len(bounds):
-        for row, box in enumerate(ndimage.find_objects(found.candidates, len(bounds))):
-            if box is not None:
-                bounds[row] = bounds_of(box)
+        boxes = ndimage.find_objects(found.candidates, len(bounds))
+        ends = [end for box in filter(None, boxes) for cut in box for end in (cut.start, cut.stop)]
+        bounds[[box is not None for box in boxes]] = np.reshape(ends, (-1, 3, 2)).swapaxes(1, 2)
     return bounds
 
 
