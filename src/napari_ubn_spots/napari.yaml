@@ -35,7 +35,7 @@ contributions:
       python_name: napari_ubn_spots.samples:two_colours
     - id: napari-ubn-spots.sample.vesicles
       title: Moving vesicles sample
-      python_name: napari_ubn_spots.widgets.analyse.tracks.sample:vesicles
+      python_name: napari_ubn_spots.samples:vesicles
     - id: napari-ubn-spots.sample.volume
       title: 3D sample
       python_name: napari_ubn_spots.samples:volume

@@ -94,6 +94,23 @@ def two_colours() -> list[LayerData]:
     return [*_channels(image, {"RNA 1": "green", "RNA 2": "magenta"}, 0.1), (cells, outlines, "labels")]
 
 
+def vesicles() -> list[LayerData]:
+    """Tethered, diffusing and motor-driven vesicles that bleach and blink, on a stage that drifts."""
+    rng, frames, side, width = np.random.default_rng(6), 60, 200, 1.4
+    step, speed = np.repeat([[0.1, 0], [1.2, 0], [0.3, 1.8]], [10, 22, 8], axis=0).T
+    angle = rng.uniform(0, 2 * np.pi, len(step)) + rng.normal(0, 0.06, (frames, len(step))).cumsum(0)
+    moves = step[:, None] * rng.normal(size=(frames, len(step), 2)) + (0.12, -0.2)
+    moves += speed[:, None] * np.stack([np.sin(angle), np.cos(angle)], -1)
+    paths = rng.uniform(15, side - 15, (len(step), 2)) + moves.cumsum(0)
+    peak = rng.uniform(30, 90, len(step)) * np.exp(-np.arange(frames)[:, None] / 80)
+    peak *= rng.random(peak.shape) > 0.03
+    y, x = (np.exp(-((np.arange(side) - paths[..., [axis]]) ** 2) / (2 * width**2)) for axis in (0, 1))
+    movie = 100 + rng.poisson(20 + (y * peak[..., None]).swapaxes(1, 2) @ x)
+    grid = {"scale": (0.2, 0.1, 0.1), "units": ("s", "µm", "µm"), "axis_labels": ("t", "y", "x")}
+    options = {"name": "vesicles", "metadata": {"ubn_spots_kind": "puncta"}, **grid}
+    return [(movie.astype(np.uint16), options, "image")]
+
+
 def foci_image(mean: float = 6.0, seed: int = 4) -> Array:
     """A CYX image of twelve nuclei, and of their foci, which number `mean` on average."""
     rng, shape = np.random.default_rng(seed), (270, 340)

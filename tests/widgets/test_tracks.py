@@ -7,7 +7,7 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_move_callbacks, mouse_press_callbacks, mouse_release_callbacks
 
 from napari_ubn_spots import detect_spots, save_result, track_spots
-from napari_ubn_spots.widgets.analyse.tracks.sample import vesicles
+from napari_ubn_spots.samples import vesicles
 from napari_ubn_spots.widgets.detect.results import ViewerResults
 
 
