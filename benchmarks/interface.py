@@ -93,6 +93,7 @@ def window(image, kind):
 
 
 def run(dock):
+    wait_until(lambda: not dock.warming.busy)
     dock.run_bar.run_button.click()
     wait_until(lambda: not dock.run_bar.busy)
 
@@ -139,7 +140,6 @@ def rest(options):
     side = SIDE // options.shrink
     for kind in options.kind:
         with window(scene(side, kind), kind) as (viewer, dock):
-            wait_until(lambda dock=dock: not dock.warming.busy)
             for name in ("first run, which adds layers", "second run"):
                 with stalls() as gaps:
                     run(dock)

@@ -156,6 +156,7 @@ def test_what_is_in_the_way_is_said(viewer, analyse, press, image):
 def test_a_folder_is_run_cancelled_and_compared(viewer, analyse, finish, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_ubn_spots.widgets.common.dialogs.folder_to_open", lambda *_: tmp_path)
     folder = analyse.folder
+    assert analyse.tabs.currentWidget() is folder
     folder.sample_button.click()
     for path in tmp_path.rglob("field2.tif"):  # half the images will do
         path.unlink()

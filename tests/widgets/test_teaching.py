@@ -59,7 +59,9 @@ def test_run_teach_save_the_settings_and_run_a_folder(
     assert image.contrast_limits != contrast and not other.visible
     answer(dock, qtbot, canvas, 20)
     assert dock.widget().height() <= dock.viewport().height()
+    assert dock.browser.buttons["Reject"].text() == "No (R)"
     dock.teaching.teach_button.click()
+    assert dock.browser.buttons["Reject"].text() == "Reject (R)"
     assert image.contrast_limits == contrast and other.visible
     assert not viewer.layers["first spots"].data[64:].any() and dock.threshold.count.text().startswith(
         "20 spots"

@@ -9,7 +9,7 @@ from magicgui.widgets import CheckBox, FileEdit, LineEdit
 from napari.layers import Layer
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QScrollArea, QWidget
 
 from ...analysis.conditions import Comparison
 from ...analysis.figures import draw_conditions
@@ -17,7 +17,8 @@ from ...analysis.grouping import FOLDERS
 from ...batch import Outcome, run_batch
 from ...samples import write_experiment
 from ..common import dialogs
-from ..common.controls import Rows, button, choice, row, stack
+from ..common.controls import Rows, button, choice, row
+from ..common.dock import fill_page
 from ..common.plot import Plot
 from ..common.running import Note, RunBar
 from ..detect.launch import image_layers
@@ -27,7 +28,9 @@ _FOLDER = FileDialogMode.EXISTING_DIRECTORY
 _MOST_REMARKS = 5
 
 
-class FolderPanel(QWidget):
+class FolderPanel(QScrollArea):
+    """It scrolls by itself, so that its figure does not push the other tabs' buttons out of the dock."""
+
     def __init__(self, viewer: Any, choices: Choices) -> None:
         super().__init__()
         self._choices, self._viewer = choices, viewer
@@ -61,10 +64,10 @@ class FolderPanel(QWidget):
         )
         rows = Rows(self.images, self.output, self.masks, conditions, control)
         shown = self.question, self.plot, self.answer
-        stack(
-            self, rows, self.exports, self.run_bar, *shown, row(self.page_button, self.sample_button)
-        ).addStretch()
-        self.setContentsMargins(2, 4, 2, 2)
+        buttons = row(self.page_button, self.sample_button)
+        fill_page(self, rows, self.exports, self.run_bar, *shown, buttons, rest=QWidget(), width=0)
+        if bar := self.verticalScrollBar():
+            bar.rangeChanged.connect(self._scroll_to_answer)
         self.question.changed.connect(self._show_comparison)
         self._show_comparison()
 
@@ -101,6 +104,11 @@ class FolderPanel(QWidget):
         say("\n".join([headline, *remarks[-_MOST_REMARKS:]]))
         self.question.reset_choices()
         self._show_comparison()
+
+    def _scroll_to_answer(self) -> None:
+        """A new answer lengthens the page, and is at its end. A failure must not scroll out of sight."""
+        if self.outcome is not None and not self.outcome.failed:
+            self.ensureWidgetVisible(self.page_button)
 
     def _questions(self) -> list[tuple[str, Comparison]]:
         return [(one.title, one) for one in self.outcome.comparisons] if self.outcome else []

@@ -8,6 +8,7 @@ from napari.layers import Layer
 
 from ...analysis.cells import Measurements
 from ...compute.arrays import Array
+from ...image.layout import Layout
 from ...review.spots import box_around, positions, zyx_of
 from ..common import placement
 from ..common.placement import Grid
@@ -17,6 +18,7 @@ from ..detect.view import current_point, look_at, visible_box
 CELLS, COUNTS, PAIRS = "cells", "counts", "pairs"
 _MOST_WRITTEN = 600  # cells in view; more numbers could not be read
 _LARGEST_OUTLINED = 2048  # pixels on a side
+_SPARSE, _LIFT = 0.3, 1.3  # the share of the plane that cells cover, and a distance in their radii
 
 
 class Marks:
@@ -103,6 +105,7 @@ class Marks:
             ):
                 seen &= (along >= side.start) & (along < side.stop)
         seen &= seen.sum() <= _MOST_WRITTEN
+        points[seen, layout.result_axes.index("Y")] -= _lifts(cells[seen], layout)
         data = self._in_every_channel(points[seen])
         if self._written is None or not np.array_equal(data, self._written):
             self._written = layer.data = data
@@ -180,6 +183,13 @@ def _cell_texts(cells: pd.DataFrame) -> pd.DataFrame:
     for rows in others:
         text += " / " + rows["count"].astype(str).to_numpy()
     return first.assign(text=text)
+
+
+def _lifts(cells: pd.DataFrame, layout: Layout) -> Array:
+    """How far above its centre a cell's text goes: clear of its spots, unless cells lie close together."""
+    radius = _radius(cells) / layout.spacing[1]
+    is_sparse = np.pi * radius @ radius < _SPARSE * layout.length("Y") * layout.length("X")
+    return np.asarray(is_sparse * np.minimum(_LIFT * radius, cells["y"].to_numpy(float)))
 
 
 def _midpoints(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSize, QTimer
-from qtpy.QtWidgets import QScrollArea, QTabWidget, QWidget
+from qtpy.QtWidgets import QScrollArea, QWidget
 
 from ...analysis.cells import Measurements, tabulate
 from ...analysis.recipe import NUCLEI, Recipe
@@ -17,7 +17,7 @@ from ...samples import LayerData
 from ...settings import LIMITS, fit_settings
 from ..common import dialogs
 from ..common.controls import ViewWatcher, button, row, stack
-from ..common.dock import DockWidget, fill_page
+from ..common.dock import DockWidget, Tabs, fill_page
 from ..common.overlays import mask_from
 from ..common.running import RunBar
 from ..common.worker import Worker
@@ -56,7 +56,7 @@ class AnalyseDock(QScrollArea):
         )
         self.cells, self.pairs = CellsPanel(self._export), PairsPanel(viewer, self._export)
         self.folder = FolderPanel(viewer, self.choices)
-        self.tabs, self.updating, self.warming = QTabWidget(), Worker(self), Worker(self)
+        self.tabs, self.updating, self.warming = Tabs(), Worker(self), Worker(self)
         self._due = QTimer(self)
         self._due.setSingleShot(True)
         self._lay_out()
@@ -86,7 +86,7 @@ class AnalyseDock(QScrollArea):
         self.choices.more_fold.addWidget(files)
         for title, panel in {"Cells": self.cells, "Pairs": self.pairs}.items():
             self.tabs.setTabVisible(self.tabs.addTab(panel, title), False)
-        self.tabs.addTab(self.folder, "Folder")
+        self.tabs.setCurrentIndex(self.tabs.addTab(self.folder, "Folder"))
         fill_page(self, self.choices, self.run_bar, rest=self.tabs, width=340)
 
     def _wire(self) -> None:

@@ -54,7 +54,7 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton
 
 
 def folded(title: str, *parts: QWidget) -> QCollapsible:
-    fold = QCollapsible(title)
+    fold = QCollapsible(title, collapsedIcon="►")
     fold.setDuration(0)
     for widget in (fold, fold.content()):
         if layout := widget.layout():

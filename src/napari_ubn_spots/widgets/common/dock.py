@@ -1,11 +1,11 @@
-"""What both docks are built on."""
+"""What the docks are built on."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from magicgui.widgets import Container, Widget
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtWidgets import QDockWidget, QFrame, QMainWindow, QScrollArea, QWidget
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from qtpy.QtWidgets import QDockWidget, QFrame, QLayout, QMainWindow, QScrollArea, QTabWidget, QWidget
 
 from .controls import stack
 
@@ -50,7 +50,17 @@ class _TabBesideOthers(QObject):
                     return
 
 
-def fill_page(area: QScrollArea, *parts: QWidget, rest: QWidget, width: int) -> None:
+class Tabs(QTabWidget):
+    """They take the room that is left. Qt would rather scroll the whole dock than shorten a table."""
+
+    def hasHeightForWidth(self) -> bool:
+        return False
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSizeHint()
+
+
+def fill_page(area: QScrollArea, *parts: QWidget | QLayout | Widget, rest: QWidget, width: int) -> None:
     """Stack `parts` in a page that scrolls only downwards. `rest` comes last and takes the room left."""
     page = QWidget()
     layout = stack(page, *parts)

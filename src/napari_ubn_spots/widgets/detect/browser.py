@@ -31,6 +31,7 @@ _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
 }
 _FIRST = ["label", "probability", "size", "decision"]
 _READINGS = {"split": "several spots", "merge": "part of a larger one", "outline": "another outline"}
+_WHILE_TEACHING = {"Next": "Skip", "Accept": "Yes", "Reject": "No"}  # or N would be taken for "no"
 _GAP = 2  # pixels between a spot and its marker
 _MARKER_COLOURS = {"name": "current spot", "colors": [[0, 0, 0, 0], [0, 0, 0, 0.6], [1, 1, 1, 1]]}
 
@@ -183,7 +184,7 @@ class Browser(QWidget):
             where = shifted(grid.placement, grid.from_result(corner(box)))
             self.marker.show("current spot", grid.expand(rings), where)
             shown.select(self.label)
-        self._describe()
+        self.describe()
 
     def _guarded(self, action: Callable[[], None]) -> Callable[..., None]:
         return lambda *_: self._attempt(action)
@@ -204,9 +205,10 @@ class Browser(QWidget):
             table = table[_FIRST + [column for column in table.columns if column not in _FIRST]]
         self.table.show_frame(pd.DataFrame() if table is None else table)
         if result is not None:
-            self._describe()
+            self.describe()
 
-    def _describe(self) -> None:
+    def describe(self) -> None:
+        """Bring the note, the buttons and the table's selection to the current spot."""
         review = self._controller.shown.link.review
         found, waiting = review.row(self.label or 0), len(review.doubtful())
         text = "" if self.teaching else f"{waiting or 'No'} doubtful spot{'s' * (waiting != 1)} left"
@@ -221,6 +223,9 @@ class Browser(QWidget):
         if self.teaching is not None:
             usable |= {"Next": True, "Undo": review.can_undo or self.teaching.can_undo}
         usable["Other reading"] = other is not None
+        for name, answer in _WHILE_TEACHING.items():
+            key = self.buttons[name].text().split()[-1]
+            self.buttons[name].setText(f"{answer if self.teaching else name} {key}")
         for name in ("Other reading", "Split"):
             self.buttons[name].setVisible(self._has_outlines())
         for name, enabled in usable.items():

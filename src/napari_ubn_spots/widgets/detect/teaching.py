@@ -78,6 +78,8 @@ class TeachPanel(QWidget):
     def stop(self) -> None:
         self._browser.teaching = self._question = None
         self._focus.restore()
+        if self._controller.current is not None:
+            self._browser.describe()
         self.refresh()
 
     def ask(self, skip: bool = False) -> None:
@@ -144,7 +146,7 @@ class TeachPanel(QWidget):
         elif self.teacher is not None and self.teacher.is_settled:
             self.note.say(f"{counted}. More would change little.")
         else:
-            self.note.say(f"{counted}. Is this one real spot? Y, R, or N to skip.")
+            self.note.say(f"{counted}. Is this one whole, real spot?")
 
     def _of_this_kind(self) -> list[Link]:
         current = self._controller.current

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSize
-from qtpy.QtWidgets import QScrollArea, QTabWidget
+from qtpy.QtWidgets import QScrollArea
 
 from ...result import SpotResult
 from ...samples import LayerData
 from ...settings import CHOSEN, LIMITS, Calibration
 from ..common.controls import ViewWatcher
-from ..common.dock import DockWidget, fill_page
+from ..common.dock import DockWidget, Tabs, fill_page
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
 from . import jobs
@@ -36,16 +36,6 @@ class DetectWidget(DockWidget["DetectDock"]):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, DetectDock)
         self.native.installEventFilter(self.dock)
-
-
-class _Tabs(QTabWidget):
-    """They take the room that is left. Qt would rather scroll the whole dock than shorten a table."""
-
-    def hasHeightForWidth(self) -> bool:
-        return False
-
-    def sizeHint(self) -> QSize:
-        return self.minimumSizeHint()
 
 
 class DetectDock(QScrollArea):
@@ -81,7 +71,7 @@ class DetectDock(QScrollArea):
     def _lay_out(self) -> None:
         self.inputs.more_fold.addWidget(self.settings_files)
         self.inputs.more_fold.addWidget(self.teaching.folder_button)
-        self.tabs = _Tabs()
+        self.tabs = Tabs()
         panels = {
             "Review": self.browser,
             "Gallery": self.gallery,
