@@ -81,7 +81,8 @@ def _process(batch: Batch, item: Item, progress: Progress, whole: bool) -> Repor
         ]
         save_overlay(shown, overlay, "" if fits.is_reviewed else drawing)
     _export(batch, item, results, cells, progress)
-    note = "; ".join(dict.fromkeys([*_file_notes(batch, item, file), *fits.notes, *notes]))
+    remarks = dict.fromkeys([*_file_notes(batch, item, file), *fits.notes, *notes])
+    note = "; ".join(remarks).replace(".; ", ". ")
     return Report(item, "reviewed" if fits.is_reviewed else "ok", note, tables)
 
 

@@ -54,14 +54,16 @@ class ImageFile:
     def complete(self, settings: Given) -> Given: ...
     def complete(self, settings: Settings | None = None) -> Settings:
         """`settings`, with the file's axes, pixel size and frame interval wherever it leaves them open."""
-        settings = settings or Settings()
-        axes = settings.axes or self.axes
-        return settings.replace(
-            axes=axes,
-            spacing=settings.spacing or _spacing(self.steps, axes),
-            frame_interval=settings.frame_interval
-            or (self.frame_interval if "T" in (axes or "").upper() else None),
-        )
+        given = settings or Settings()
+        axes = given.axes or self.axes
+        interval = self.frame_interval if "T" in (axes or "").upper() else None
+        known: dict[str, Any] = {
+            "axes": axes,
+            "spacing": given.spacing or _spacing(self.steps, axes),
+            "frame_interval": given.frame_interval or interval,
+        }
+        # New settings leave the kind of spot unsaid, so that `measure_cells` still counts puncta.
+        return settings.replace(**known) if settings else Settings(**known)
 
 
 def is_zarr(path: Path) -> bool:
