@@ -132,3 +132,12 @@ def test_the_noise_is_finite_when_most_blocks_of_a_drawing_hold_only_rounding():
         heights = np.where(np.arange(21) < 12, rng.uniform(0, 0.5), rng.uniform(0, 0.5, 21))
         base, gain, _ = _fit_line(heights, variances, 1e-33, 0.0)
         assert 0 < base < 1 and 0 <= gain < 1
+
+
+@pytest.mark.parametrize("wave", [(0.7, 0), (0.7, 0.02), (0.7, -0.02), (0, 0.9), (-0.4, 1.1), (2.0, 0.3)])
+@pytest.mark.parametrize("shape", [(128, 128), (101, 163)])
+def test_a_ripple_is_found_in_any_direction(wave, shape):
+    y, x = np.indices(shape)
+    image = np.random.default_rng(0).normal(100, 5, shape) + 5 * np.sin(wave[0] * y + wave[1] * x)
+    found = np.array(estimate_noise([Pixels(image[None])], Settings()).ripple)
+    assert found * np.sign(found @ wave) == pytest.approx(wave, abs=0.005)

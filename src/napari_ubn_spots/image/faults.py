@@ -11,6 +11,7 @@ from ..compute.kernels import kernel
 from ..compute.parallel import flat_indices, in_ranges
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
+_STEEP = np.float32(2 * _SPIKE)
 _MARKER = 1e4  # times the range of the other values; no optics put so much light into so few values
 _MOST_MARKERS = 8  # different values
 
@@ -98,9 +99,14 @@ def _mark_spikes(start: int, stop: int, values: Floats, usable: Mask) -> None:
     for row in range(start, stop):
         z, y = row // height, row % height
         above, below = abs(y - 1) % height, y + 1 if y + 1 < height else max(y - 1, 0)
-        for x in range(width):
-            rise = 2 * values[z, y, x] - values[z, above, x] - values[z, below, x]
-            if abs(rise) > 2 * _SPIKE and _is_spike(values, z, y, x, 1.0 if rise > 0 else -1.0):
+        steep = 0
+        for x in range(np.uint64(width)):  # vectorised, and most rows need no more
+            steep += (
+                abs(values[z, y, x] + values[z, y, x] - values[z, above, x] - values[z, below, x]) > _STEEP
+            )
+        for x in range(width if steep else 0):
+            rise = values[z, y, x] + values[z, y, x] - values[z, above, x] - values[z, below, x]
+            if abs(rise) > _STEEP and _is_spike(values, z, y, x, 1.0 if rise > 0 else -1.0):
                 usable[z, y, x] = False
 
 
@@ -110,12 +116,12 @@ def _mark_edge_rows(values: Floats, usable: Mask) -> None:
         lines, flags = values.swapaxes(axis, 0), usable.swapaxes(axis, 0)
         if len(lines) < 8 or lines[0].size < 16:
             continue
-        ends = np.stack([lines[:5], lines[:-6:-1]]).reshape(2, 5, -1)
-        jumps = np.abs(np.sort(np.diff(ends, axis=1))[..., ends.shape[2] // 2])
-        least = max(0.5, 9 / np.sqrt(ends.shape[2]))  # five standard errors of such a median
-        for side, jump in zip((flags, flags[::-1]), jumps, strict=True):
+        ends = np.concatenate([lines[:5], lines[:-6:-1]]).reshape(2, 5, -1)
+        jumps = np.abs(np.sort(ends[:, 1:] - ends[:, :-1])[..., ends.shape[2] // 2])
+        least = max(0.5, 9 / ends.shape[2] ** 0.5)  # five standard errors of such a median
+        for side, jump in zip((flags, flags[::-1]), jumps.tolist(), strict=True):
             for rows in (1, 2):
-                if jump[rows - 1] > max(least, 4 * jump[rows:].max()):
+                if jump[rows - 1] > max(least, 4 * max(jump[rows:])):
                     side[:rows] = False
 
 

@@ -15,7 +15,7 @@ from .faults import valid_range, zeros_are_cut_out, zeros_look_like_padding
 from .frame import Pixels
 from .patterns import find_patterns
 
-_BLOCK = 8
+_BLOCK, _LANES = 8, 256
 _LEVEL, _SPREAD, _QUIET, _LAG1, _LAG2, _LAG4, _DEPTH = range(7)
 # Each statistic's median ratio to that at lag 1, over the plainest blocks of white noise.
 _WHITE_RATIO = {_LAG2: 1.0, _LAG4: 1.0, _DEPTH: 1.1}
@@ -140,10 +140,15 @@ def _shared_pixels(rho: float) -> float:
     return float(1 + 2 * np.sum(rho ** (np.arange(1, 8) ** 2)))
 
 
-def _smallest_step(planes: Floats) -> float:
-    """The least difference between neighbours other than 0, in `planes` that lie from 0 to 1."""
-    steps = np.abs(np.diff(planes.reshape(-1)))
-    return float(np.fmin.reduce(steps + (steps == 0) * 2.0, initial=np.inf))
+@kernel
+def _smallest_step(line: Floats) -> float:
+    """The least difference between neighbours other than 0, or 2 if there is none."""
+    lanes, one = np.full(_LANES, 2.0), uint64(1)  # a single running minimum would not vectorise
+    for first in range(uint64(0), uint64(len(line) - 1), uint64(_LANES)):
+        for i in range(min(uint64(_LANES), uint64(len(line) - 1) - first)):
+            step = abs(line[first + i + one] - line[first + i])
+            lanes[i] = step if (step > 0) & (step < lanes[i]) else lanes[i]
+    return float(lanes.min())
 
 
 def _stack(patches: list[Pixels]) -> tuple[Floats, tuple[float, float] | None]:
@@ -165,7 +170,8 @@ def _pooled(blocks: Floats, group: int) -> Floats:
     return np.asarray(ordered.reshape(-1, group, blocks.shape[1]).mean(1))
 
 
-def _fit(planes: Floats, depth: int) -> NoiseModel:
+def fit_noise(planes: Floats, depth: int) -> NoiseModel:
+    """The noise of float64 `planes`, which are patches of `depth` each, with NaN for missing data."""
     low, high = float(np.fmin.reduce(planes, None)), float(np.fmax.reduce(planes, None))
     if not high > low:
         return NoiseModel(sd=1e-6 * abs(low) or 1.0, level=low) if low == low else NoiseModel(sd=1.0)
@@ -186,7 +192,7 @@ def _fit(planes: Floats, depth: int) -> NoiseModel:
     expected = max(variance, 1e-12) + gain * np.maximum(blocks[:, _LEVEL] - level, 0)
     flat, deep = _neighbour_correlations(blocks, expected) if side == _BLOCK else (0.0, 0.0)
     variance, gain = variance / (1 - flat) ** 2, gain / (1 - flat) ** 2
-    step = _smallest_step(scaled)
+    step = _smallest_step(scaled.reshape(-1))
     return NoiseModel(
         sd=span * max(np.sqrt(variance), step / np.sqrt(12) if step <= 1 else 0, 1e-6),
         level=low + span * level,
@@ -205,13 +211,13 @@ def estimate_noise(patches: list[Pixels], settings: Settings, within_cells: bool
         return settings.noise
     (planes, valid), depth = _stack(patches), len(patches[0].raw)
     zeros = planes == 0
-    noise = _fit(np.where(zeros, np.nan, planes) if zeros.any() else planes, depth)
+    noise = fit_noise(np.where(zeros, np.nan, planes) if zeros.any() else planes, depth)
     # A background that is clipped or subtracted comes down to zero; one beside padding stays clear of it.
     clear = noise.level > 3 * noise.sd and noise.sd > 2e-6 * noise.level
     padded = clear and zeros_look_like_padding(zeros)
     masked = clear and not padded and within_cells and zeros_are_cut_out(planes, noise.level)
     if zeros.any() and not padded and not masked:
-        noise = _fit(planes, depth)
+        noise = fit_noise(planes, depth)
     if settings.noise is not None:
         noise = noise.replace(sd=settings.noise, gain=0, correlation=1)
     return find_patterns(

@@ -6,15 +6,18 @@ The calibration decides whether a frame has them. Their strength is measured on 
 from functools import lru_cache
 
 import numpy as np
+from numpy import float32, uint64
 from scipy import fft, ndimage
 
-from ..compute.arrays import Floats, Mask, quantile
+from ..compute.arrays import Array, Floats, Mask, quantile
 from ..compute.filters import blur
+from ..compute.kernels import kernel
 from ..settings import NoiseModel
 from .noise import rescale
 
 _LEAST_SIDE, _MOST_SIDE, _MOST_PLANES = 48, 192, 9
 _STRIPED = 2.0  # what the two halves of the lines share, over how they differ; 1 without stripes
+_STEEPEST = float32(25)  # three SDs of the noise's fourth difference
 _TILE = 12
 _PLAIN = 1.6  # times the variance of the noise and the pattern
 _WIDEST_STRIPE = 40.0  # pixels; a slower change from line to line may be the specimen's
@@ -32,10 +35,32 @@ def _plain_variance(planes: Floats, along: int | tuple[int, int]) -> float:
     return quantile(tiles.var(along, keepdims=True).mean((1, 3)), 0.25)
 
 
+@kernel
+def _bends(planes: Floats) -> tuple[Floats, Floats]:
+    """The fourth differences along the rows, at whose scale a specimen is smooth, and each row's total."""
+    depth, height, width = planes.shape
+    bends, energy = np.empty((depth, height, width - 4), np.float32), np.empty((depth, height), np.float32)
+    for z in range(depth):
+        for y in range(height):
+            a, b, c, d, e = (
+                planes[z, y],
+                planes[z, y, 1:],
+                planes[z, y, 2:],
+                planes[z, y, 3:],
+                planes[z, y, 4:],
+            )
+            total = float32(0)
+            for x in range(uint64(width - 4)):
+                bend = a[x] + e[x] - float32(4) * (b[x] + d[x]) + float32(6) * c[x]
+                bends[z, y, x] = min(max(bend, -_STEEPEST), _STEEPEST)
+                total += abs(bends[z, y, x])
+            energy[z, y] = total
+    return bends, energy
+
+
 def _has_stripes(planes: Floats) -> bool:
     """Whether the columns of planes in noise SDs have offsets that change from each to the next."""
-    bends = np.diff(planes, 4, axis=2).clip(-25, 25)  # three SDs; a specimen is smooth at this scale
-    energy, half = np.einsum("zyx->zy", np.abs(bends)), planes.shape[1] // 2
+    (bends, energy), half = _bends(np.ascontiguousarray(planes)), planes.shape[1] // 2
     # The rows with the least of the specimen.
     plain = (energy <= np.sort(energy)[:, half - 1, None])[:, None] * np.float32(2 / half)
     first, second = plain[..., :half] @ bends[:, :half], plain[..., half:] @ bends[:, half:]
@@ -44,43 +69,59 @@ def _has_stripes(planes: Floats) -> bool:
 
 
 @lru_cache(8)
-def _spectral_grid(height: int, width: int) -> tuple[Floats, Floats, Floats, Floats, Mask]:
-    """A window; the frequencies along y and x, and their squared sum; and where a ripple's may lie."""
-    down, across = (fft.fftshift(fft.fftfreq(length)).astype(np.float32) for length in (height, width))
-    squared, window = down[:, None] ** 2 + across**2, np.outer(np.hanning(height), np.hanning(width))
+def _spectral_grid(height: int, width: int) -> tuple[Floats, Array, Floats, Mask]:
+    """A window; the order of a real spectrum's rows; its squared frequencies; and where a ripple may lie."""
+    rows, window = fft.fftshift(np.arange(height)), np.outer(np.hanning(height), np.hanning(width))
+    squared = fft.fftfreq(height)[rows, None] ** 2 + fft.rfftfreq(width) ** 2
     sought = (squared >= _PERIODS[1] ** -2) & (squared <= _PERIODS[0] ** -2)
-    return window.astype(np.float32), down, across, squared, sought
+    return window.astype(np.float32), rows, squared, sought
+
+
+@kernel
+def _steepness(planes: Floats) -> Floats:
+    out = np.zeros(planes.shape, np.float32)
+    for z in range(len(planes)):
+        for y in range(1, planes.shape[1] - 1):
+            above, below, left, right = (
+                planes[z, y - 1, 1:],
+                planes[z, y + 1, 1:],
+                planes[z, y],
+                planes[z, y, 2:],
+            )
+            for x in range(uint64(len(right))):
+                out[z, y, x + uint64(1)] = (below[x] - above[x]) ** 2 + (right[x] - left[x]) ** 2
+    return out
 
 
 def _ripple(planes: Floats) -> tuple[float, float] | None:
     """The frequency along y and x, in radians a pixel, of one sharp peak in the spectrum."""
     height, width = planes.shape[1:]
-    window, down, across, squared, sought = _spectral_grid(height, width)
-    smooth, steepness = blur(planes, (0.0, 3.0, 3.0)), np.zeros_like(planes)
-    steepness[:, 1:-1] = (smooth[:, 2:] - smooth[:, :-2]) ** 2
-    steepness[..., 1:-1] += (smooth[..., 2:] - smooth[..., :-2]) ** 2
+    window, rows, squared, sought = _spectral_grid(height, width)
+    steepness = _steepness(smooth := blur(planes, (0.0, 3.0, 3.0)))
     window = window * (steepness < 9 * quantile(steepness[:, ::3, ::3], 0.5))  # edges would drown it
-    spectrum = np.abs(fft.fft2((planes - smooth) * window))
-    power = fft.fftshift(np.log(np.einsum("zyx,zyx->yx", spectrum, spectrum) / len(planes) + 1e-3))
+    spectrum = fft.rfft2((planes - smooth) * window).take(rows, 1)
+    power = np.log((spectrum * spectrum.conj()).real.sum(0) / len(planes) + 1e-3)
     excess = (power - blur(power[None], (0.0, 5.0, 5.0))[0]) * sought
-    y, x = np.unravel_index(excess.argmax(), excess.shape)
-    passed = (1 - np.exp(-18 * np.pi**2 * squared[y, x])) * window.sum() / len(window) + 1e-9
-    height_of_peak, amplitude = excess[y, x], 2 * np.exp(power[y, x] / 2) / passed
-    if height_of_peak < np.log(_RIPPLE_PEAK) or not 0.15 < amplitude < _STRONGEST_RIPPLE:
+    y, x = divmod(int(excess.argmax()), excess.shape[1])
+    if (height_of_peak := excess[y, x]) < np.log(_RIPPLE_PEAK):
         return None
-    for row, column in [(y, x), (height // 2 * 2 - y, width // 2 * 2 - x)]:
-        excess[row - 3 : row + 4, column - 3 : column + 4] = 0
-    is_alone = height_of_peak - excess.max() > np.log(_RIPPLE_ALONE)
-    if not is_alone or _plain_variance(planes, (1, 3)) > _PLAIN * (1 + amplitude**2 / 2):
+    passed = (1 - np.exp(-18 * np.pi**2 * squared[y, x])) * window.sum() / len(window) + 1e-9
+    amplitude, twin = 2 * np.exp(power[y, x] / 2) / passed, height // 2 * 2 - y
+    excess[y - 3 : y + 4, max(x - 3, 0) : x + 4] = excess[twin - 3 : twin + 4, : max(4 - x, 0)] = 0
+    if not 0.15 < amplitude < _STRONGEST_RIPPLE or height_of_peak - excess.max() < np.log(_RIPPLE_ALONE):
+        return None
+    if _plain_variance(planes, (1, 3)) > _PLAIN * (1 + amplitude**2 / 2):
         return None
 
-    def refined(frequencies: Floats, at: np.intp, line: Floats) -> float:
-        before, top, after = line[at - 1 : at + 2]
+    def refined(cycles: int, length: int, before: float, after: float) -> float:
         return float(
-            2 * np.pi * (frequencies[at] + (before - after) / (2 * (before - 2 * top + after) * len(line)))
+            2 * np.pi * (cycles + (before - after) / (2 * (before - 2 * power[y, x] + after))) / length
         )
 
-    return refined(down, y, power[:, x]), refined(across, x, power[y])
+    return (
+        refined(y - height // 2, height, power[y - 1, x], power[y + 1, x]),
+        refined(x, width, power[y, x - 1] if x else power[twin, 1], power[y, x + 1]),
+    )
 
 
 def find_patterns(planes: Floats, noise: NoiseModel) -> NoiseModel:

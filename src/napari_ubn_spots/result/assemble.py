@@ -33,7 +33,7 @@ def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.
     absent = {"t", "c", "z"} - set(layout.coordinates)
     ordered = {"label": labels} | {axis: columns[axis] for axis in layout.coordinates} | columns | physical
     shown = {name: values[order] for name, values in ordered.items() if name.split("_")[0] not in absent}
-    return pd.DataFrame(shown | unreviewed(len(order)), copy=False), labels
+    return pd.DataFrame(shown | unreviewed(len(order))), labels
 
 
 def readings_by_label(tables: dict[FrameIndex, Columns], labels: Labels) -> dict[int, bytes]:

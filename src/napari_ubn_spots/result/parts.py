@@ -14,14 +14,12 @@ IMAGES = ("median", "lower", "upper", "lower80", "upper80", "probability")
 """The names of a result's float images."""
 ACCEPTED, REJECTED, UNDECIDED = "accepted", "rejected", ""
 """The values of the table's `decision` column."""
+_NO_DECISION = pd.array([UNDECIDED], dtype="str")
 
 
 def unreviewed(rows: int) -> dict[str, Any]:
     """The review's columns for a new table."""
-    return {
-        "decision": pd.array(np.full(rows, UNDECIDED, object), dtype="str"),
-        "manual": np.zeros(rows, bool),
-    }
+    return {"decision": _NO_DECISION.repeat(rows), "manual": np.zeros(rows, bool)}
 
 
 @dataclass(frozen=True)

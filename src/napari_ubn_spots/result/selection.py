@@ -28,8 +28,8 @@ def _selected(table: pd.DataFrame, settings: Settings, within: Mask) -> Mask:
             within &= table[name].to_numpy() >= least
         if most := getattr(settings, f"max_{name}"):
             within &= table[name].to_numpy() <= most
-    decisions = table["decision"].array
-    return np.asarray(within & np.asarray(decisions != REJECTED) | np.asarray(decisions == ACCEPTED))
+    decisions = np.asarray(table["decision"].array)
+    return np.asarray(within & (decisions != REJECTED) | (decisions == ACCEPTED))
 
 
 def possible_rows(table: pd.DataFrame, settings: Settings) -> Mask:
