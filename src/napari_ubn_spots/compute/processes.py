@@ -21,6 +21,8 @@ Outcome = TypeVar("Outcome")
 
 FEWEST_JOBS = 100
 """Fewer brief jobs are over before a helper has started."""
+MOST_PIXELS = 400**2
+"""A job on a larger frame spends its time in kernels, which threads can share."""
 _MOST_HELPERS = 7  # each takes 0.2 GB, and the caller must collect what they make
 _BATCH = 6
 _IDLE_SECONDS = 20  # then a helper ends, even if its parent was killed

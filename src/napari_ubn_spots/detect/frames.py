@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from ..compute.parallel import parallel_map
-from ..compute.processes import FEWEST_JOBS, share_with_processes
+from ..compute.processes import FEWEST_JOBS, MOST_PIXELS, share_with_processes
 from ..compute.progress import Progress
 from ..image.frame import Pixels
 from ..image.layout import FrameIndex, Layout
@@ -13,9 +13,7 @@ from ..result.assemble import Assembly
 from ..settings import Calibration, Settings
 from .frame import FrameReader, detect_frame
 
-# In pixels. Unless CmdStan fits it, a small frame spends most of its time in Python.
-_LARGEST_FOR_PROCESSES = 400**2
-_SMALLEST_FOR_THREADS = 128**2
+_SMALLEST_FOR_THREADS = 128**2  # pixels; unless CmdStan fits it, a smaller frame spends its time in Python
 
 
 def fit_frames(
@@ -36,7 +34,7 @@ def fit_frames(
         keep(index, detect_frame(pixels(index), calibrations[index], settings, own))
 
     size = math.prod(layout.frame_shape) if settings.engine == "builtin" else math.inf
-    if size <= _LARGEST_FOR_PROCESSES and len(indices) >= FEWEST_JOBS:
+    if size <= MOST_PIXELS and len(indices) >= FEWEST_JOBS:
         jobs = [(pixels(index), calibrations[index]) for index in indices]
         share_with_processes(partial(_fit_job, settings), jobs, lambda at, found: keep(indices[at], found))
     else:
