@@ -35,13 +35,7 @@ def spaced(rng, side=192, pitch=24):
         ("faint", 0.88),
         ("mixed brightness", 0.93),
         ("mixed widths", 0.95),
-        pytest.param(
-            "half a photon",
-            0.94,
-            marks=pytest.mark.xfail(
-                strict=True, reason="known fault, F1 0.88: the scorer doubts the dimmest"
-            ),
-        ),
+        ("half a photon", 0.94),
         ("pairs 3 widths apart", 0.99),
         ("cell edges", 0.82),
         ("blobs", 0.9),

@@ -156,7 +156,7 @@ def test_the_posterior_enters_the_probabilities(rng, monkeypatch):
 
     monkeypatch.setattr(pipeline, "fit_background", zero_field)
     after = find(image).candidate_table.sort_values("y")
-    assert np.abs(before["probability"].to_numpy() - after["probability"].to_numpy()).max() > 0.01
+    assert np.abs(before["probability"].to_numpy() - after["probability"].to_numpy()).max() > 0.05
 
 
 def test_limits_on_brightness_need_no_refit_and_are_saved(rng, tmp_path):

@@ -97,12 +97,7 @@ def test_time_keeps_a_faint_spot_in_a_track_and_drops_a_doubtful_one_alone():
     ]
 
 
-TOO_FAINT = pytest.mark.xfail(
-    strict=True, reason="known fault: the scorer finds too few spots to start tracks"
-)
-
-
-@pytest.mark.parametrize("peak", [pytest.param(10, marks=TOO_FAINT), 14])
+@pytest.mark.parametrize("peak", [10, 14])
 def test_tracking_finds_more_of_a_faint_movies_spots(rng, peak):
     truth = particles(rng, 12, 0.8, (96, 96), frames=25, dark=0)
     result = detect_spots(film(truth, rng, peak, (96, 96)), kind="puncta", axes="TYX")

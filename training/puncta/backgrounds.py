@@ -40,6 +40,13 @@ def cells(rng: Rng, shape: Shape, optics: Optics) -> Floats:
     return inside.astype(np.float32)
 
 
+def one_cell(rng: Rng, shape: Shape, optics: Optics) -> Floats:
+    """A nucleus in the middle of a crop. It has room for few spots, so little can be learned from them."""
+    y, x = np.indices(shape[1:]) - np.reshape(shape[1:], (2, 1, 1)) / 2
+    radii = np.hypot(y, x) * np.exp(0.15 * random_field(rng, shape, 8, 0))
+    return np.asarray(radii < rng.uniform(10, 20) * optics.width, np.float32)
+
+
 def bodies(rng: Rng, inside: Floats, optics: Optics) -> Floats:
     return _soften(inside, optics, log_uniform(rng, 0.8, 4))
 
@@ -73,6 +80,15 @@ def blobs(rng: Rng, shape: Shape, optics: Optics) -> Floats:
         places(rng, count, np.ones(shape)), rng.uniform(0.1, 1, count), widths, rng.uniform(1, 1.6, count)
     )
     return draw(lumps, optics, shape, rng)
+
+
+def out_of_focus(rng: Rng, density: Floats, optics: Optics) -> Floats:
+    """The spots of a thick specimen that lie above and below the plane: the wider, the dimmer."""
+    count = min(int(room(density, optics) * log_uniform(rng, 0.004, 0.06)) + 3, 500)
+    swell, haze = rng.uniform(2, 4.5, count), alike(rng, places(rng, count, density), optics.width, 0.4)
+    haze.widths[:] *= swell
+    haze.heights[:] *= (2 / swell) ** rng.uniform(1, 2)
+    return draw(haze, optics, density.shape, rng)
 
 
 def texture(rng: Rng, shape: Shape, optics: Optics) -> Floats:

@@ -22,7 +22,6 @@ class Count(NamedTuple):
 def fit_count_rule(counts: list[Count]) -> CountRule:
     """The rule with the best interval score: the width, plus a price for how far the truth lies outside."""
     true = np.array([count.true for count in counts])
-
     scale = np.maximum(true, [max(count.probability.sum(), 10) for count in counts])
 
     def bounds(values: Floats) -> Floats:
@@ -39,8 +38,8 @@ def fit_count_rule(counts: list[Count]) -> CountRule:
         outside = np.maximum(lower - true, 0) + np.maximum(true - upper, 0)
         return float(np.mean((upper - lower + _PRICE_OF_A_MISS * outside) / scale))
 
-    start = np.log([1.0, 0.02, 0.1, 0.1])
-    options = {"initial_simplex": start + np.vstack([np.zeros(4), 0.7 * np.eye(4)]), "maxfev": 90}
+    start = np.log([1.0, 0.3, 0.03, 0.3, 1.0])
+    options = {"initial_simplex": start + np.vstack([np.zeros(5), 0.7 * np.eye(5)]), "maxfev": 150}
     best = minimize(score, start, method="Nelder-Mead", options=cast(Any, options)).x
     lower, upper = bounds(best)
     print(f"puncta counts: {np.mean((lower <= true) & (true <= upper)):.0%} lie within their 95% intervals")

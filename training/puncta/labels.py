@@ -1,19 +1,20 @@
-"""Which candidates are the spots of a specimen."""
+"""Which candidates are the point sources of a specimen, and which of those a person would mark."""
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_ubn_spots.compute.arrays import Floats, Mask
+from napari_ubn_spots.compute.arrays import Array, Floats
 
 from .specimens import Specimen
 
+NOTHING, SPECK, SPOT = range(3)
 _FURTHEST, _FURTHEST_PIXELS = 1.3, 1.4  # widths, and at least pixels
 _WIDTH_ERROR = 0.9  # of the logarithm
 
 
-def are_real(specimen: Specimen, positions: Floats, widths: Floats, contrasts: Floats) -> Mask:
-    """Each spot goes to the candidate that is most like it in place and width."""
-    real = np.zeros(len(positions), bool)
+def label(specimen: Specimen, positions: Floats, widths: Floats, contrasts: Floats) -> Array:
+    """`NOTHING`, `SPECK` or `SPOT` for each candidate. A source goes to the one most like it, spots first."""
+    real = np.full(len(positions), NOTHING)
     if not len(positions) or not len(specimen.positions):
         return real
     squeeze = np.array([min(np.median(specimen.widths) / max(specimen.depth, 1), 1.5), 1, 1])
@@ -30,9 +31,9 @@ def are_real(specimen: Specimen, positions: Floats, widths: Floats, contrasts: F
     ) & (errors < _WIDTH_ERROR)
     spots, ranks = np.nonzero(allowed)
     taken = set()
-    for pair in np.argsort((gaps / seen + errors)[allowed]):
+    for pair in np.lexsort(((gaps / seen + errors)[allowed], ~specimen.marked[spots])):
         spot, row = spots[pair], rows[spots[pair], ranks[pair]]
         if spot not in taken and not real[row]:
             taken.add(spot)
-            real[row] = True
+            real[row] = SPOT if specimen.marked[spot] else SPECK
     return real

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import tifffile
 from scipy import ndimage
 
-from napari_ubn_spots.compute.arrays import Array, Floats
-from napari_ubn_spots.puncta.reference import weighted_quantiles
+from napari_ubn_spots.compute.arrays import Array, Floats, Mask
 
 from ..camera import Rng, deconvolve, enlarge, log_uniform, record
 from . import backgrounds
+from .marking import appearance, cut_among_specks, prominences_of
 from .spots import Optics, Spots, alike, clusters, draw, places, population, room
 
 _MANY = 0.0035  # dim things to a squared width
@@ -26,9 +27,17 @@ class Specimen:
     image: Array
     positions: Floats
     widths: Floats
+    marked: Mask
+    """Whether each of these point sources is a spot, and not a speck."""
     depth: float = 0.0
     visible: float = 1.0
     """The share of the spots that stand out of the noise."""
+
+
+class _Plan(NamedTuple):
+    has_spots: bool
+    is_clean: bool
+    ratio: float
 
 
 def _real_background(rng: Rng, path: Path, shape: tuple[int, ...]) -> Floats:
@@ -59,7 +68,9 @@ def _background(
     if rng.random() < 0.15:
         image += log_uniform(rng, 0.1, 1.5) * backgrounds.fibres(rng, shape, optics)
     if rng.random() < 0.26:
-        image += log_uniform(rng, 0.3, 4) * backgrounds.blobs(rng, shape, optics)
+        image += log_uniform(rng, 0.3, 8) * backgrounds.blobs(rng, shape, optics)
+    if has_spots and len(image) == 1 and rng.random() < 0.3:
+        image += log_uniform(rng, 0.15, 0.7) * backgrounds.out_of_focus(rng, where + 0.02, optics)
     for _ in range(rng.choice(3, p=[0.3, 0.55, 0.15])):
         real = nuclei and len(image) == 1 and rng.random() < 0.2
         layer = (
@@ -99,81 +110,82 @@ def _record(photons: Floats, rng: Rng, optics: Optics, treatment: str) -> Array:
     return np.rint(image) if rng.random() < 0.6 else image
 
 
-def _among_specks(rng: Rng, spots: Spots, specks: Spots, least: float, many: float) -> Spots | None:
-    """What a person marks if dim things abound: those that show well beside the bright ones. Otherwise None.
-
-    Nothing below the height `least` can be seen, and it takes `many` dim things to abound.
-    """
-    everything = spots + specks
-    # Wide foci are told by their size, and set no standard for the small spots.
-    small = everything.widths < 1.5 * np.quantile(np.append(everything.widths, np.inf), 0.3, method="lower")
-    heights = everything.heights[small & (everything.heights > least)]
-    if not len(heights):
-        return None
-    cut = (
-        rng.uniform(0.48, 0.75)
-        * weighted_quantiles(heights, np.minimum(heights, np.quantile(heights, 0.99)) ** 2, (0.5,))[0]
-    )
-    abound = np.count_nonzero(heights < cut) > max(0.55 * len(heights), many)
-    return everything.take(everything.heights > cut) if abound else None
-
-
 def _signal_to_noise(rng: Rng, optics: Optics, is_clean: bool, has_spots: bool) -> float:
     """That of a matched filter, for the typical spot."""
     if is_clean and rng.random() < (0.65 if optics.depth else 0.4):
-        return log_uniform(rng, 5.2, 11)
+        return log_uniform(rng, 4.2, 11)
     if not has_spots and rng.random() < 0.5:  # structures that barely show
         return log_uniform(rng, 2, 12)
     return log_uniform(rng, 8, 25) if rng.random() < 0.5 else log_uniform(rng, 20, 400)
 
 
+def _shape(rng: Rng, optics: Optics, is_large: bool) -> tuple[int, int, int]:
+    """Small images are quick. But in a large one, noise has more chances to look like a faint spot."""
+    side = int(np.clip(rng.uniform(55, 150) * optics.width, 64, 300))
+    if optics.depth:
+        side = min(side // 2 + 16, 88) + 40 * is_large
+        return int(rng.integers(5, 14) + 4 * optics.depth) + 10 * is_large, side, side
+    return 1, side + 170 * is_large, side + 170 * is_large
+
+
 def _scene(
-    rng: Rng, optics: Optics, inside: Floats, density: Floats, nuclei: list[Path]
-) -> tuple[Spots, Floats, Floats, float]:
-    """The spots to mark; all spots' light and the background, in typical heights; and the signal to noise."""
-    shape, has_spots, is_clean = inside.shape, rng.random() < 0.8, rng.random() < 0.33
+    rng: Rng, optics: Optics, inside: Floats, density: Floats, nuclei: list[Path], plan: _Plan
+) -> tuple[Spots, Floats, Floats, Floats]:
+    """The sources that can be seen, and their heights over those that a person would just mark; the spots'
+    light and the background, in typical heights."""
+    shape, (has_spots, is_clean, ratio) = inside.shape, plan
     spots = population(rng, optics, density).take(slice(None if has_spots else 0))
-    light, ratio = draw(spots, optics, shape, rng), _signal_to_noise(rng, optics, is_clean, has_spots)
+    light, sources, margins = draw(spots, optics, shape, rng), spots, np.full(len(spots.heights), np.inf)
     background: Floats = np.zeros(shape, np.float32)
+    clutter, rough = 0.0, np.ones_like(background)
     if not is_clean:
         background, clutter, rough = _background(rng, inside, optics, len(spots.heights) > 3, nuclei)
-        specks = backgrounds.specks(rng, rough * density, optics)
-        specks.heights[:] *= log_uniform(rng, 0.06, 0.3) if rng.random() < 0.4 else rng.uniform(0.3, 0.9)
-        specks = specks.take(slice(None if has_spots and rng.random() < (0.7 if clutter else 0.35) else 0))
-        marked = _among_specks(
-            rng, spots, specks, max(0.4 * clutter, 4 / ratio), _MANY * room(density, optics)
+        margins[spots.heights < 0.4 * clutter] = 0
+    if len(spots.heights) and rng.random() < (0.15 if is_clean else 0.65 if clutter else 0.5):
+        specks, least, cut = (
+            backgrounds.specks(rng, rough * density, optics),
+            max(0.4 * clutter, 3.5 / ratio),
+            None,
         )
-        if marked is not None:
-            spots, background = marked, background + draw(specks, optics, shape, rng)
-        elif len(spots.heights):  # a few specks, far dimmer than any of the spots
-            specks = specks.take(specks.heights < 0.3 * np.quantile(spots.heights, 0.05))
-            background = background + draw(specks, optics, shape, rng)
-        spots = spots.take(spots.heights > (0.5 if marked is None else 0.85) * clutter)
-    if len(spots.heights) > 10 and rng.random() < 0.15:
-        molecules, wholes = clusters(
-            rng, optics, density, int(min(1 + 0.08 * rng.random() * len(spots.heights), 8))
-        )
-        gaps = np.linalg.norm(spots.positions[:, None] - wholes.positions, axis=2)
-        light, spots = (
-            light + draw(molecules, optics, shape, rng),
-            spots.take((gaps > 1.5 * wholes.widths).all(1)) + wholes,
-        )
-    return spots, light, background, ratio
+        if not is_clean and rng.random() < 0.75:
+            specks.heights[:] *= log_uniform(rng, 0.06, 0.3) if rng.random() < 0.4 else rng.uniform(0.3, 0.9)
+            sources = (spots + specks).take((spots + specks).heights > least)
+            prominences = prominences_of(rng, sources, background)
+            cut = cut_among_specks(rng, prominences, _MANY * room(density, optics))
+        if cut is None:  # a few specks, well below any of the spots
+            specks.heights[:] *= (
+                rng.uniform(0.15, 0.5) * np.quantile(spots.heights, 0.05) / specks.heights.max()
+            )
+            specks = specks.take(slice(int(len(spots.heights) * log_uniform(rng, 0.1, 4)) + 3))
+            sources = spots + specks.take(specks.heights > least)
+            margins = np.pad(margins, (0, len(sources.heights) - len(margins)))
+        else:
+            margins = np.minimum(prominences / cut, sources.heights / (0.85 * clutter + 1e-9))
+        light += draw(specks, optics, shape, rng)
+    if (count := np.count_nonzero(margins > 1)) > 10 and rng.random() < 0.15:
+        molecules, wholes = clusters(rng, optics, density, int(min(1 + 0.08 * rng.random() * count, 8)))
+        apart = (
+            np.linalg.norm(sources.positions[:, None] - wholes.positions, axis=2) > 1.5 * wholes.widths
+        ).all(1)
+        light += draw(molecules, optics, shape, rng)
+        sources, margins = sources.take(apart) + wholes, np.append(margins[apart], np.inf * wholes.heights)
+    return sources, margins, light, background
 
 
 def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
     """`nuclei` are real images, which serve as some of the backgrounds."""
-    optics = Optics.random(rng, is_stack=rng.random() < 0.2)
-    side = int(np.clip(rng.uniform(55, 150) * optics.width, 64, 300))
-    shape = (
-        (int(rng.integers(5, 14) + 4 * optics.depth), *[min(side // 2 + 16, 88)] * 2)
-        if optics.depth
-        else (1, side, side)
-    )
+    optics = Optics.random(rng, is_stack=rng.random() < 0.25)
+    has_spots, is_clean = rng.random() < 0.82, rng.random() < 0.35
+    ratio = _signal_to_noise(rng, optics, is_clean, has_spots)
+    shape = _shape(rng, optics, is_large=rng.random() < (0.4 if ratio < 10 else 0.04))
     inside = backgrounds.cells(rng, shape, optics)
-    confined = rng.random() < 0.4 and inside.mean() > 0.03
+    if is_one_cell := optics.width < 2 and not optics.depth and rng.random() < 0.15:
+        shape, is_clean = (1, 72, 72), is_clean and rng.random() < 0.3
+        inside = backgrounds.one_cell(rng, shape, optics)
+    confined = (is_one_cell or rng.random() < 0.4) and inside.mean() > 0.03
     density = inside + np.float32(rng.choice([0, 0.03])) if confined else np.ones(shape, np.float32)
-    spots, light, background, ratio = _scene(rng, optics, inside, density, nuclei)
+    plan = _Plan(has_spots, is_clean, ratio)
+    spots, margins, light, background = _scene(rng, optics, inside, density, nuclei, plan)
 
     treatment = str(rng.choice(list(_TREATMENTS), p=list(_TREATMENTS.values())))
     floor = log_uniform(rng, 0.05, 5) if rng.random() < 0.12 else log_uniform(rng, 5, 1500)
@@ -199,21 +211,19 @@ def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
     if rng.random() < 0.04:  # dust, whose rim is a peak to the filter
         dust = alike(rng, places(rng, 30, density), optics.width, 0.3, 0.2)
         photons -= np.minimum(height, 0.7 * base) * draw(dust, optics, shape, rng).clip(0, 1)
-    image, positions, widths = (
-        _record(photons, rng, optics, treatment),
-        spots.positions,
-        spots.widths,
-    )
-    if confined and image.min() >= 0 and rng.random() < 0.25:
-        mask = ndimage.maximum_filter(inside, (1, 3, 3)) > 0
-        seen = mask[*np.rint(positions).astype(int).clip(0, np.subtract(shape, 1)).T]
-        image, positions, widths = image * mask, positions[seen], widths[seen]
+    image, positions, widths = _record(photons, rng, optics, treatment), spots.positions, spots.widths
+    looks = appearance(rng, image, base + height * background, spots, margins, optics.width)
+    seen, marked = np.ones(len(widths), bool), margins * looks > 1
+    if confined and image.min() >= 0 and rng.random() < (0.7 if is_one_cell else 0.25):
+        wider = ndimage.maximum_filter(inside, (1, 3, 3)) > 0
+        seen = wider[*np.rint(positions).astype(int).clip(0, np.subtract(shape, 1)).T]
+        image = image * (wider if rng.random() < 0.4 else inside > 0)
     if optics.width < 2.2 and not optics.depth and rng.random() < 0.07:
-        factor, kept = int(rng.choice([2, 3, 3, 4])), (positions[:, 1:] < 103.5).all(1)
-        image, widths = enlarge(image[:, :104, :104], factor, rng), factor * widths[kept]
-        positions = (positions[kept] + 0.5) * [1, factor, factor] - 0.5
-    visible = np.mean(spots.heights * ratio > _VISIBLE) if len(positions) else 0
-    return Specimen(image, positions, widths, optics.depth, float(visible))
+        factor, seen = int(rng.choice([2, 3, 3, 4])), seen & (positions[:, 1:] < 103.5).all(1)
+        image, widths = enlarge(image[:, :104, :104], factor, rng), factor * widths
+        positions = (positions + 0.5) * [1, factor, factor] - 0.5
+    visible = np.mean(spots.heights[marked] * ratio > _VISIBLE) if marked.any() else 0
+    return Specimen(image, positions[seen], widths[seen], marked[seen], optics.depth, float(visible))
 
 
 def vary(rng: Rng, path: Path) -> Specimen:
@@ -230,4 +240,6 @@ def vary(rng: Rng, path: Path) -> Specimen:
         factor, photons = len(smaller) / len(image), (smaller - smaller.min()) * log_uniform(rng, 0.1, 2)
         image = record(photons[None] + log_uniform(rng, 2, 200), rng, 2 * factor)[0]
     positions = np.column_stack([np.zeros(len(points)), (points + 0.5) * factor - 0.5])
-    return Specimen(image[None], positions, np.full(len(points), _CLICK_ERROR * factor))
+    return Specimen(
+        image[None], positions, np.full(len(points), _CLICK_ERROR * factor), np.ones(len(points), bool)
+    )

@@ -135,7 +135,7 @@ def population(rng: Rng, optics: Optics, density: Floats) -> Spots:
     """The spots that a person would mark. Their typical height is 1."""
     crowding = log_uniform(rng, 4e-4, 0.025) if rng.random() < 0.9 else log_uniform(rng, 0.02, 0.09)
     crowding = min(
-        crowding, (0.09 if optics.width > 0.9 else 0.025) * optics.width**2, 0.02 if optics.width > 3 else 1
+        crowding, (0.09 if optics.width > 0.75 else 0.025) * optics.width**2, 0.02 if optics.width > 3 else 1
     )
     positions, style = (
         places(rng, min(1 + rng.poisson(crowding * room(density, optics)), 2500), density),
@@ -152,6 +152,8 @@ def population(rng: Rng, optics: Optics, density: Floats) -> Spots:
     if style < 0.62 or crowding > 0.025:  # molecules or beads
         spread = rng.uniform(0, 0.45) if rng.random() < 0.78 else rng.uniform(0.45, 1.5)
         spots = alike(rng, positions, optics.width, spread, rng.uniform(0, 0.15))
+        if spread < 0.3 and rng.random() < 0.12:  # two labels, or cells that differ
+            spots.heights[rng.random(len(positions)) < rng.uniform(0.1, 0.6)] *= rng.uniform(1.8, 5)
     elif style < 0.72:  # two sizes
         spots = alike(rng, positions, optics.width, rng.uniform(0, 0.4), 0.06)
         other = rng.random(len(positions)) < rng.uniform(0.1, 0.5)

@@ -43,7 +43,7 @@ class Progress:
 
     def part(self, start: float, end: float) -> "Progress":
         """The channel for a sub-task that takes this work from `start` to `end`."""
-        return replace(self, _start=self._start + self._span * start, _span=self._span * (end - start))
+        return Progress(self.report, self._stop, self._start + self._span * start, self._span * (end - start))
 
     def silent(self) -> "Progress":
         """A channel that is cancelled with this one but reports nothing."""

@@ -1,9 +1,11 @@
 """Describe a peak and what lies round it, without units: against its contrast, the noise and texture."""
 
+import math
+
 import numpy as np
 from numpy import float32, uint64
 
-from ..compute.arrays import Array, Columns, Floats, Mask
+from ..compute.arrays import Floats, Mask
 from ..compute.kernels import inlined, kernel
 from ..compute.parallel import in_ranges
 from .propose import Peaks, curvature, response
@@ -23,16 +25,22 @@ _MATCHED_DEPTHS = 0, 2, 4  # planes to each side, over which a faint spot's ligh
 
 RING = ("mean", "least", "most", "sd", "slope", "oval", "ridge")
 SURROUNDINGS = ("texture", "calm_texture", "highest_near", "lowest_near", "missing_near", "flat_near")
-_NAMES = (
+_ROUGHNESS = ("least", "calm", "low_tail", "high_tail", "finer_roughness", "coarser_roughness")
+FEATURES = (
     *SURROUNDINGS,
     *(f"ring{ring}_{name}" for ring in range(len(_RINGS)) for name in RING),
     *(f"level{step:+}" for step in (-2, -1, 1, 2, 3)),
     *(f"depth{depth}_{name}" for depth in _DEPTHS for name in ("mean", "gap")),
     *(f"matched{centre}_{depth}" for centre in (0, 1) for depth in _MATCHED_DEPTHS),
     *("elongation", "sharpness", "in_one_pixel", "in_four_pixels", "clipped", "faulty", "background", "dip"),
+    *("width", "depth", "level", "over_noise", "near_noise", "over_roughness", "near_roughness"),
+    *("over_grey_step", "noise_growth", "room", "room_in_depth"),
+    *_ROUGHNESS,
+    *("is_stack", "image_photon_size", "image_correlation"),
+    *(f"image_roughness{level}" for level in range(LEVELS)),
 )
-_FIRST_RING, _FIRST_LEVEL, _FIRST_DEPTH, _FIRST_MATCHED, _FIRST_CORE = map(
-    _NAMES.index, ("ring0_mean", "level-2", "depth1_mean", "matched0_0", "elongation")
+_RING, _LEVEL, _DEPTH, _MATCHED, _CORE, _SIZE, _SHARED = map(
+    FEATURES.index, ("ring0_mean", "level-2", "depth1_mean", "matched0_0", "elongation", "width", "least")
 )
 
 
@@ -101,7 +109,7 @@ def describe_surroundings(
         if abs(value) < 1e-4 * abs(scale):
             flat += 1
             continue
-        sizes, roots = sizes + abs(value), roots + np.sqrt(np.sqrt(abs(value)))
+        sizes, roots = sizes + abs(value), roots + np.sqrt(np.sqrt(float32(abs(value))))
         highest, lowest = max(highest, value), max(lowest, -value)
     count = max(_AROUND.shape[1] - missing - flat, 1)
     out[0], out[1], out[2], out[3] = 1.253 * sizes / count, 1.52 * (roots / count) ** 4, highest, lowest
@@ -136,81 +144,92 @@ def _describe_pixels(
 
 
 @kernel
+def _describe_shape(blurs: Floats, values: Floats, peaks: Peaks, n: int, ring: Floats, row: Floats) -> None:
+    """The profile of peak n across the plane, the levels and the depth, against its contrast."""
+    peak = peaks[n]
+    z, y, x, level = peak.pixel[0], peak.pixel[1], peak.pixel[2], peak.level
+    scale, blurred = peak.sign / peak.contrast, np.sqrt(peak.width[2] ** 2 + SIGMAS[level] ** 2)
+    for k, radius in enumerate(_RINGS):
+        place, out = peak.position, row[_RING + k * len(RING) :]
+        describe_ring(blurs[level, z], place[1], place[2], radius * blurred, scale * RESPONSE, ring, out)
+    for k, step in enumerate((-2, -1, 1, 2, 3)):
+        finest = peak.sign * (values[z, y, x] - blurs[0, z, y, x])
+        value = peak.responses[min(level + step, LEVELS - 1)] if level + step >= 0 else finest
+        row[_LEVEL + k] = value / peak.contrast
+    for k, depth in enumerate(_DEPTHS):
+        above = scale * response(blurs, level, z - depth, y, x)
+        below = scale * response(blurs, level, z + depth, y, x)
+        row[_DEPTH + 2 * k], row[_DEPTH + 2 * k + 1] = (above + below) / 2, abs(above - below)
+    for centre in range(2):  # a wide surround passes less noise, where the background allows it
+        near, far = level + centre, min(level + centre + 3, LEVELS)
+        for k, depth in enumerate(_MATCHED_DEPTHS):
+            first, last, total = max(z - depth, 0), min(z + depth + 1, len(values)), 0.0
+            for i in range(first, last):
+                total += blurs[near, i, y, x] - blurs[far, i, y, x]
+            row[_MATCHED + centre * len(_MATCHED_DEPTHS) + k] = scale * total / np.sqrt(last - first)
+    row[_CORE], row[_CORE + 1] = curvature(blurs, level, z, y, x)
+    # A dark spot's background has no floor to be measured from.
+    row[_CORE + 6] = scale * RESPONSE * blurs[min(level + 3, LEVELS), z, y, x] if scale > 0 else np.nan
+    row[_CORE + 7] = scale * RESPONSE * (blurs[level + 1, z, y, x] - blurs[LEVELS, z, y, x])
+
+
+@kernel
 def _describe(
-    start: int, stop: int, blurs: Floats, values: Floats, usable: Mask, present: Mask, ceiling: float,
-    pixels: Array, levels: Array, positions: Floats, widths: Floats, contrasts: Floats, rows: Floats,
+    start: int, stop: int, blurs: Floats, values: Floats, usable: Mask, present: Mask, sensor: Floats,
+    white: Floats, usual: Floats, peaks: Peaks, rows: Floats,
 ) -> None:  # fmt: skip
-    ring = np.empty(_DIRECTIONS, np.float32)
+    (depth, height, width), ring = values.shape, np.empty(_DIRECTIONS, np.float32)
+    gain, least_variance, ceiling, grey_step = sensor[0], sensor[1], sensor[2], sensor[3]
     for n in range(start, stop):
-        (z, y, x), level, row, scale = pixels[n], levels[n], rows[n], 1 / contrasts[n]
-        plane, down, across = blurs[level, z], positions[n, 1], positions[n, 2]
-        describe_surroundings(plane, blurs[level + 1, z], present[z], down, across, WIDTHS[level], scale, row)
-        blurred = np.sqrt(widths[n] ** 2 + SIGMAS[level] ** 2)
-        for k, radius in enumerate(_RINGS):
-            out = row[_FIRST_RING + k * len(RING) :]
-            describe_ring(plane, down, across, radius * blurred, scale * RESPONSE, ring, out)
-        for k, step in enumerate((-2, -1, 1, 2, 3)):
-            other = level + step
-            finest = values[z, y, x] - blurs[0, z, y, x]
-            value = response(blurs, min(other, LEVELS - 1), z, y, x) if other >= 0 else finest
-            row[_FIRST_LEVEL + k] = scale * value
-        for k, depth in enumerate(_DEPTHS):
-            above, below = (
-                scale * response(blurs, level, z - depth, y, x),
-                scale * response(blurs, level, z + depth, y, x),
-            )
-            row[_FIRST_DEPTH + 2 * k], row[_FIRST_DEPTH + 2 * k + 1] = (above + below) / 2, abs(above - below)
-        for centre in range(2):  # a wide surround passes less noise, where the background allows it
-            near, far = blurs[level + centre, :, y, x], blurs[min(level + centre + 3, LEVELS), :, y, x]
-            for k, depth in enumerate(_MATCHED_DEPTHS):
-                first, last, total = max(z - depth, 0), min(z + depth + 1, len(near)), 0.0
-                for i in range(first, last):
-                    total += near[i] - far[i]
-                row[_FIRST_MATCHED + centre * len(_MATCHED_DEPTHS) + k] = (
-                    scale * total / np.sqrt(last - first)
-                )
-        core = row[_FIRST_CORE:]
-        core[0], core[1] = curvature(blurs, level, z, y, x)
-        _describe_pixels(values[z], usable[z], y, x, np.sign(scale), ceiling, core[2:])
-        core[6] = scale * RESPONSE * blurs[min(level + 3, LEVELS), z, y, x]
-        core[7] = scale * RESPONSE * (blurs[level + 1, z, y, x] - blurs[LEVELS, z, y, x])
+        peak, row = peaks[n], rows[n]
+        z, y, x, level = peak.pixel[0], peak.pixel[1], peak.pixel[2], peak.level
+        deep, down, across, scale = (
+            peak.position[0],
+            peak.position[1],
+            peak.position[2],
+            peak.sign / peak.contrast,
+        )
+        plane, surround = blurs[level, z], blurs[level + 1, z]
+        describe_surroundings(plane, surround, present[z], down, across, WIDTHS[level], scale, row)
+        _describe_shape(blurs, values, peaks, n, ring, row)
+        _describe_pixels(values[z], usable[z], y, x, peak.sign, ceiling, row[_CORE + 2 :])
+        variance = max(1 + gain * surround[y, x], least_variance)
+        over_noise = peak.contrast / (white[level] * np.sqrt(variance))
+        for k in range(_MATCHED, _CORE):
+            row[k] *= min(over_noise, 20.0) / 20
+        for k in range(4):
+            row[k] = np.log(row[k] + float32(0.01))
+        for k in range(uint64(4), uint64(_SIZE)):  # a root beyond 1, so that no rare value dominates
+            row[k] /= np.sqrt(float32(1) + abs(row[k]))
+        over_roughness, size = over_noise / usual[level], row[_SIZE:]
+        size[0], size[1], size[2] = np.log(peak.width[2]), np.log(peak.width[0]), level
+        size[3], size[4] = min(np.log(over_noise), 6.0), min(over_noise, 9.0)
+        size[5], size[6] = min(np.log(over_roughness), 6.0), min(over_roughness, 9.0)
+        size[7], size[8] = np.log(peak.contrast / (grey_step + peak.contrast / 20)), np.log(variance)
+        size[9] = min(min(down, across, height - 1 - down, width - 1 - across) / peak.width[2], 4.0)
+        size[10] = min(deep, depth - 1 - deep, 3.0)
 
 
-def describe(space: ScaleSpace, peaks: Peaks, roughness: Floats) -> Columns:
-    """The features that need no knowledge of the image's spots. `roughness` is the calibration's."""
-    signal, rows = space.signal, np.empty((len(peaks), len(_NAMES)), np.float32)
-    images = space.blurs, signal.values, signal.usable, signal.present, signal.ceiling
-    places = peaks.pixel, peaks.level, np.ascontiguousarray(peaks.position), peaks.width[:, 2].copy()
-    in_ranges(_describe, len(rows), 2000 * len(rows), *images, *places, peaks.sign * peaks.contrast, rows)
-    level, shape = peaks.level, np.array(signal.values.shape)
-    variance = np.maximum(1 + signal.gain * space.blurs[level + 1, *peaks.pixel.T], signal.least_variance)
-    height, logs = np.log(peaks.contrast / space.white[level]) - np.log(variance) / 2, np.log(roughness)
-    usual, room = logs[level, USUAL], np.minimum(peaks.position, shape - 1 - peaks.position)
-    rows[:, _FIRST_MATCHED:_FIRST_CORE] *= np.exp(np.minimum(height, 3))[:, None] / 20  # against the noise
-    rows[:, :4] = np.log(rows[:, :4] + np.float32(0.01))
-    rows[:, 4:] = np.arcsinh(2 * rows[:, 4:])
-    features: Columns = dict(zip(_NAMES, rows.T, strict=True))
-    features["background"][peaks.sign < 0] = np.nan  # a dark spot's has no floor to be measured from
-    features |= {f"image_roughness{k}": np.full(len(peaks), value) for k, value in enumerate(logs[:, USUAL])}
-    return features | {
-        "width": np.log(peaks.width[:, 2]),
-        "depth": np.log(peaks.width[:, 0]),
-        "level": level,
-        "over_noise": np.minimum(height, 6),
-        "near_noise": np.minimum(np.exp(height), 9),
-        "over_roughness": np.minimum(height - usual, 6),
-        "near_roughness": np.minimum(np.exp(height - usual), 9),
-        "over_grey_step": np.log(peaks.contrast / (signal.grey_step + peaks.contrast / 20)),
-        "noise_growth": np.log(variance),
-        "least": logs[level, LEAST] - usual,
-        "calm": logs[level, CALM] - usual,
-        "low_tail": np.where(peaks.sign > 0, logs[level, LOW_TAIL], logs[level, HIGH_TAIL]) - usual,
-        "high_tail": np.where(peaks.sign > 0, logs[level, HIGH_TAIL], logs[level, LOW_TAIL]) - usual,
-        "finer_roughness": logs[np.maximum(level - 1, 0), USUAL] - usual,
-        "coarser_roughness": logs[np.minimum(level + 1, LEVELS - 1), USUAL] - usual,
-        "image_photon_size": np.full(len(peaks), np.arcsinh(3 * signal.gain)),
-        "image_correlation": np.full(len(peaks), np.log(signal.correlation)),
-        "is_stack": np.full(len(peaks), float(shape[0] > 1)),
-        "room": np.minimum(room[:, 1:].min(1) / peaks.width[:, 2], 4),
-        "room_in_depth": np.minimum(room[:, 0], 3),
-    }
+def _shared(space: ScaleSpace, roughness: Floats) -> Floats:
+    """The features that all bright peaks of a level share, and then those of dark ones."""
+    signal, logs = space.signal, np.log(roughness)
+    usual, table = logs[:, USUAL], np.empty((2, LEVELS, len(FEATURES) - _SHARED), np.float32)
+    table[0, :, :4], table[1, :, :4] = (
+        logs[:, [LEAST, CALM, *tails]] for tails in ((LOW_TAIL, HIGH_TAIL), (HIGH_TAIL, LOW_TAIL))
+    )
+    table[..., 4], table[..., 5] = usual[[0, *range(LEVELS - 1)]], usual[[*range(1, LEVELS), -1]]
+    table[..., : len(_ROUGHNESS)] -= usual[:, None]
+    sensor = len(signal.values) > 1, math.asinh(3 * signal.gain), math.log(signal.correlation)
+    table[..., len(_ROUGHNESS) :] = *sensor, *usual
+    return table.reshape(2 * LEVELS, -1)
+
+
+def describe(space: ScaleSpace, peaks: Peaks, roughness: Floats) -> Floats:
+    """A row of `FEATURES`, which need no knowledge of the image's spots. `roughness` is the calibration's."""
+    signal, rows = space.signal, np.empty((len(peaks), len(FEATURES)), np.float32)
+    images = space.blurs, signal.values, signal.usable, signal.present
+    sensor = np.array([signal.gain, signal.least_variance, signal.ceiling, signal.grey_step], float)
+    levels = space.white, roughness[:, USUAL].copy()
+    in_ranges(_describe, len(rows), 2000 * len(rows), *images, sensor, *levels, peaks, rows)
+    rows[:, _SHARED:] = _shared(space, roughness)[peaks["level"] + LEVELS * (peaks["sign"] < 0)]
+    return rows

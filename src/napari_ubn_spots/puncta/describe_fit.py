@@ -1,20 +1,22 @@
 """Describe a fitted source: its shape, its neighbours, and the posterior of the field beneath it."""
 
 import numpy as np
+from numpy import float32, uint64
 
 from ..compute.arrays import Columns, Floats, Mask
-from ..compute.filters import blur, noise_gain
+from ..compute.filters import blur
 from ..compute.kernels import kernel
 from ..field.intervals import Posterior
 from ..settings import Calibration
 from ..settings.puncta import PunctaReference
 from .describe import RING, SURROUNDINGS, describe_ring, describe_surroundings
-from .model import Sources, pixels_of, plane_width, significance
-from .refine import neighbours
-from .scale_space import DEPTH_SIGMA, white_response
+from .model import Sources, bell, elongation, pixels_of, plane_width, significance
+from .neighbours import FAR, neighbours
+from .scale_space import DEPTH_SIGMA, RATIO, USUAL, WIDTHS, white_response
 from .signal import Signal
 
-_NEAREST = 6
+_NEAREST = 4
+_MATCH_REACH, _WIDEST = 5.0, 64  # widths to each side, and pixels in all
 
 
 @kernel
@@ -35,26 +37,64 @@ def local_roughness(signal: Signal, residual: Floats, sources: Sources, width: f
     return np.asarray(texture / (np.sqrt(variance) * white_response(width, 2 * width, len(residual) > 1)))
 
 
-def describe_match(signal: Signal, sources: Sources, calibration: Calibration) -> Columns:
+@kernel
+def _matches(residual: Floats, sources: Sources, usual: Floats) -> Floats:
+    """For each source, the height of a spot of the `usual` widths in what it left, and that height's SD.
+
+    The background is a slope over a wide window of each plane, which passes less noise than a fit's does.
+    """
+    rows, box = np.empty((len(sources), 2)), np.empty((3, 2), np.int64)
+    line, ramp = np.empty(_WIDEST, np.float32), np.empty(_WIDEST, np.float32)
+    for n in range(len(sources)):
+        centre = sources[n].position
+        for axis in range(3):
+            reach = min((_MATCH_REACH if axis else 2.2) * usual[axis], _WIDEST / 2 - 1)
+            box[axis, 0] = max(int(centre[axis] - reach + 1), 0)
+            box[axis, 1] = min(int(centre[axis] + reach + 1), residual.shape[axis])
+        left, length, along, energy = uint64(box[2, 0]), uint64(box[2, 1] - box[2, 0]), 0.0, 1e-9
+        for x in range(length):
+            line[x] = bell(float32(((left + x - centre[2]) / usual[2]) ** 2))
+            ramp[x] = (x - (length - 1.0) / 2) / np.sqrt((length**2 - 0.99) / 12)
+        middle_y, spread_y = (
+            (box[1, 0] + box[1, 1] - 1) / 2,
+            np.sqrt(((box[1, 1] - box[1, 0]) ** 2 - 0.99) / 12),
+        )
+        for z in range(box[0, 0], box[0, 1]):
+            light = light_x = light_y = squares = values = values_x = values_y = product = float32(0)
+            for y in range(box[1, 0], box[1, 1]):
+                height = bell(float32(((z - centre[0]) / usual[0]) ** 2 + ((y - centre[1]) / usual[1]) ** 2))
+                down = float32((y - middle_y) / spread_y)
+                for x in range(length):
+                    shape, value = height * line[x], residual[z, y, left + x]
+                    light, light_x, light_y = light + shape, light_x + shape * ramp[x], light_y + shape * down
+                    values_x, values_y = values_x + value * ramp[x], values_y + value * down
+                    values, squares, product = values + value, squares + shape**2, product + shape * value
+            pixels = length * (box[1, 1] - box[1, 0])
+            along += product - (light * values + light_x * values_x + light_y * values_y) / pixels
+            energy += squares - (light**2 + light_x**2 + light_y**2) / pixels
+        rows[n, 0], rows[n, 1] = along / max(energy, 1e-9), 1 / np.sqrt(max(energy, 1e-9))
+    return rows
+
+
+def describe_match(
+    signal: Signal, residual: Floats, sources: Sources, subtracted: int, calibration: Calibration
+) -> Columns:
     """The response of the filter that matches the usual spot: the best evidence for a faint one."""
     assert calibration.spot_width is not None and isinstance(calibration.learned, PunctaReference)
-    depth, width = calibration.spot_width[0], max(min(calibration.spot_width[1:]), 0.7)
-    centre = blur(signal.values, (depth, width, width))
-    surround = blur(centre, (0.0, 3 * width, 3 * width))
-    pixels, signs = pixels_of(sources), np.sign(sources["amplitude"])
-    steps = (
-        np.indices((3 if depth else 1, 3, 3)).reshape(3, -1, 1) - np.array([depth > 0, 1, 1])[:, None, None]
-    )
-    around = np.ravel_multi_index(tuple(steps + np.array(pixels)[:, None]), centre.shape, mode="clip")
-    noise = np.sqrt(np.maximum(1 + signal.gain * surround[pixels], signal.least_variance))
-    noise *= white_response(width, np.sqrt(10) * width, False) * noise_gain((depth, 0.0, 0.0))
-    heights = (signs * (centre.take(around) - surround.take(around))).max(0) / noise
-    typical = (
-        0.41
-        * calibration.learned.single_amplitude
-        / (calibration.noise.sd * noise * (np.sqrt(2) if depth else 1))
-    )
-    return {"match": heights.clip(-2, 10), "typical_match": np.minimum(typical, 14)}
+    usual, dims = np.array([width or 1.0 for width in calibration.spot_width]), 2 + (len(residual) > 1)
+    heights, errors = _matches(residual, sources, usual).T
+    # What the filter would see of the light that was taken out.
+    own = sources["width"][:subtracted, -dims:] ** 2
+    heights[:subtracted] += sources["amplitude"][:subtracted] * np.sqrt(
+        2 * own / (own + usual[-dims:] ** 2)
+    ).prod(1)
+    roughness = [level[USUAL] for level in calibration.learned.roughness]
+    errors *= np.sqrt(np.maximum(1 + signal.gain * sources["background"], signal.least_variance))
+    errors *= np.interp(RATIO * usual[2], WIDTHS, roughness)  # so wide a window lets coarser texture in
+    match = (np.sign(sources["amplitude"]) * heights / errors).clip(-2, 10)
+    typical = np.minimum(calibration.learned.single_amplitude / calibration.noise.sd / errors, 14)
+    likelihood = np.minimum(typical, 8) * (match - np.minimum(typical, 8) / 2)  # of that spot against none
+    return {"match": match, "typical_match": typical, "likelihood": np.arcsinh(likelihood / 8)}
 
 
 @kernel
@@ -81,47 +121,32 @@ def describe_field(signal: Signal, sources: Sources, posterior: Posterior) -> Co
 
 
 def _describe_neighbours(sources: Sources, chances: Floats) -> Columns:
-    likely = chances > 0.3
-    near: Floats = np.zeros((len(sources), 1))
-    distances, brighter = near + np.inf, near
-    if likely.any():
-        rows, distances = neighbours(sources, sources[likely], 1 + _NEAREST)
-        distances[distances == 0] = np.inf
-        near = chances[likely][rows]
-        brighter = np.arcsinh(sources["amplitude"][likely][rows] / sources["amplitude"][:, None])
-    own, nearest = np.arange(len(sources)), distances.argmin(1)
-    gap = distances[own, nearest]
+    likely = np.flatnonzero(chances > 0.3)
+    rows, distances = neighbours(sources, sources.take(likely), _NEAREST)
+    rows, near = np.append(likely, 0)[rows], np.exp(distances**2 / -16)
+    brighter = np.arcsinh(sources["amplitude"][rows[:, 0]] / sources["amplitude"])
     return {
-        "gap": np.log(np.clip(gap, 0.5, 8)),
-        "nearest_brightness": brighter[own, nearest] * np.exp(-((gap / 6) ** 2)),
-        "spots_touching": (near * np.exp(-((distances / 4) ** 2))).sum(1),
-        "spots_near": (near * np.exp(-((distances / 12) ** 2))).sum(1),
-        "light_near": (near * brighter * np.exp(-((distances / 8) ** 2))).sum(1),
+        "gap": np.log(np.minimum(distances[:, 0] + 0.2, FAR)),
+        "nearest_brightness": brighter * np.sqrt(near[:, 0]),
+        "spots_touching": (chances[rows] * near).sum(1),
     }
 
 
 def describe_sources(sources: Sources, chances: Floats, calibration: Calibration) -> Columns:
     """`chances` are those from before the fit."""
-    reference, unit = calibration.learned, calibration.noise.sd
-    assert calibration.spot_width is not None and isinstance(reference, PunctaReference)
+    assert calibration.spot_width is not None
     depth, height, width = calibration.spot_width
     evidence, own, widths = sources["evidence"] + 0.1, plane_width(sources), sources["width"]
-    relative = np.abs(sources["amplitude"]) * unit / reference.single_amplitude
-    oval = np.log(widths[:, 1] / widths[:, 2] * width / height)
     return _describe_neighbours(sources, chances) | {
         "evidence": np.log(np.minimum(evidence, 300)),
         "weak_evidence": np.minimum(evidence, 10),
         "score": np.log(np.minimum(evidence / np.maximum(sources["roughness"], 0.3), 300)),
-        "relative_height": np.log(relative).clip(-4, 3),
-        "relative_light": np.log(relative * own**2 / (height * width)).clip(-4, 4),
-        "typical_evidence": np.log(evidence / relative * np.sqrt(height * width) / own).clip(0, 5),
         "significance": np.minimum(significance(sources), 8),
         "misfit": np.log(sources["misfit"] + 0.1),
         "relative_misfit": np.log((sources["misfit"] + 0.1) * np.sqrt(widths.prod(1)) / evidence),
         "fitted_width": np.log(own / np.sqrt(height * width)),
         "fitted_depth": np.log(widths[:, 0] / (depth or 1)),
-        "fitted_pixels": np.log(own),
         "stretched": np.log(own / plane_width(sources, "usual")),
-        "oval": np.arcsinh(3 * np.hypot(oval, sources["tilt"])),
+        "oval": np.arcsinh(3 * elongation(sources, calibration.spot_width)),
         "shift": np.linalg.norm((sources["position"] - sources["start"]) / sources["usual"], axis=1),
     }

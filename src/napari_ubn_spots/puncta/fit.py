@@ -124,20 +124,24 @@ def _advance(group: Sources, step: Floats, covariance: Floats, box: Array, dims:
 
 @kernel
 def _record_light(window: Floats, count: np.uint64, group: Sources, k: int, rules: Rules) -> None:
-    """Source k's evidence, its misfit and its tilt, and whether the detector clipped it."""
+    """Source k's evidence, its misfit and its shape, and whether the detector clipped it."""
     source, row = group[k], PLANE + _row(k, rules.dims)
     y, x = np.float32(source.position[1]), np.float32(source.position[2])
-    pixels = first = second = near = squares = energy = moment = clipped = np.float32(1e-12)
+    high, wide = np.float32(source.width[1]), np.float32(source.width[2])
+    pixels = first = second = near = squares = energy = upright = slanted = clipped = np.float32(1e-12)
     for p in range(count):
         light, weight, misfit = window[row, p] * window[USABLE, p], window[WEIGHT, p], window[MISFIT, p]
         pixels, first, second = pixels + weight, first + weight * light, second + weight * light * light
         near, squares = near + np.sqrt(light), squares + np.sqrt(light) * weight * misfit * misfit
         energy += light * light
-        moment += light * misfit * (window[PLANE + 2, p] - y) * (window[PLANE + 1, p] - x)
+        down, across = (window[PLANE + 2, p] - y) / high, (window[PLANE + 1, p] - x) / wide
+        upright += light * misfit * (down * down - across * across)
+        slanted += light * misfit * down * across
         clipped += light * np.float32(window[OBSERVED, p] >= rules.ceiling)
     source.evidence = abs(source.amplitude) * np.sqrt(max(float(second - first * first / pixels), 1e-12))
     source.misfit, source.saturated = np.sqrt(squares / near), clipped > 0.5
-    source.tilt = 4 * moment / (source.amplitude * energy * source.width[1] * source.width[2])
+    source.oval[0] = np.log(high / wide) + 2 * upright / (source.amplitude * energy)
+    source.oval[1] = 4 * slanted / (source.amplitude * energy)
 
 
 @kernel
@@ -157,52 +161,50 @@ def _record_errors(group: Sources, k: int, covariance: Floats, dims: int) -> Non
 
 
 @kernel
-def fit_groups(
-    values: Floats, usable: Mask, residual: Floats, sources: Sources, starts: Array, rules: Rules
-) -> None:
-    """Fit each group `sources[starts[i] : starts[i + 1]]` in turn, and keep `residual` up to date."""
-    dims, box, plane = rules.dims, np.empty((3, 2), np.int64), np.empty(7)
-    work, window = np.empty((UNKNOWNS + 2, UNKNOWNS)), np.zeros((PLANE + UNKNOWNS, 0), np.float32)
-    matrix, gradient, step = work[:UNKNOWNS], work[UNKNOWNS], work[UNKNOWNS + 1]
-    for g in range(len(starts) - 1):
-        group = sources[starts[g] : starts[g + 1]]
-        size = _row(len(group), dims)
-        add_sources(residual, group, np.float64(1))
-        bounds(group, _REACH, values.shape, box)
-        pixels = (box[0, 1] - box[0, 0]) * (box[1, 1] - box[1, 0]) * (box[2, 1] - box[2, 0])
-        if pixels + VECTOR > window.shape[1]:
-            window = np.zeros((PLANE + UNKNOWNS, 2 * pixels + VECTOR), np.float32)
-        count = gather(values, usable, residual, box, window)
-        for i in range(len(plane)):
-            plane[i] = 0.0 if i else group[0].background
-        for source in group:  # the fit works in the window's own coordinates
-            for a in range(3):
-                source.position[a] -= box[a, 0]
-        moved = 0.0
-        for _ in range(_STEPS):
-            _linearise(window, count, group, plane, rules)
-            products(window, count, size, matrix, gradient)
-            _add_priors(matrix, gradient, group, rules)
-            solve(matrix, gradient, size, step)
-            if not abs(step[0]) < 1e30:  # too few usable pixels, or values that overflow
-                break
-            for i in range(_row(0, dims)):
-                plane[i] += step[i]
-            change = _advance(group, step, matrix, box, dims) / rules.roughness
-            moved = max(moved, change)
-            if not change >= SETTLED:
-                break
+def fit_group(
+    values: Floats, usable: Mask, residual: Floats, group: Sources, rules: Rules, window: Floats
+) -> Floats:
+    """Fit one source or two, and keep `residual` up to date. Returns `window`, or a larger one to reuse."""
+    dims, box, work = rules.dims, np.empty((3, 2), np.int64), np.empty((UNKNOWNS + 3, UNKNOWNS))
+    matrix, gradient, step, plane = work[:UNKNOWNS], work[-3], work[-2], work[-1]
+    size = _row(len(group), dims)
+    add_sources(residual, group, np.float64(1))
+    bounds(group, _REACH, values.shape, box)
+    pixels = (box[0, 1] - box[0, 0]) * (box[1, 1] - box[1, 0]) * (box[2, 1] - box[2, 0])
+    if pixels + VECTOR > window.shape[1]:
+        window = np.zeros((PLANE + UNKNOWNS, 2 * pixels + VECTOR), np.float32)
+    count = gather(values, usable, residual, box, window)
+    for i in range(len(plane)):
+        plane[i] = 0.0 if i else group[0].background
+    for source in group:  # the fit works in the window's own coordinates
+        for a in range(3):
+            source.position[a] -= box[a, 0]
+    moved = 0.0
+    for _ in range(_STEPS):
         _linearise(window, count, group, plane, rules)
-        for k in range(len(group)):
-            _record_light(window, count, group, k, rules)
-            _record_errors(group, k, matrix, dims)
-            source = group[k]
-            u = depth_within(source.position[0], box)
-            source.background, source.moved = (
-                plane[0] + u * u * (plane[4] + u * (plane[5] + u * plane[6])),
-                moved,
-            )
-            for a in range(3):
-                source.background += plane[3 - a] * source.position[a]
-                source.position[a] += box[a, 0]
-        add_sources(residual, group, np.float64(-1))
+        products(window, count, size, matrix, gradient)
+        _add_priors(matrix, gradient, group, rules)
+        solve(matrix, gradient, size, step)
+        if not abs(step[0]) < 1e30:  # too few usable pixels, or values that overflow
+            break
+        for i in range(_row(0, dims)):
+            plane[i] += step[i]
+        change = _advance(group, step, matrix, box, dims) / rules.roughness
+        moved = max(moved, change)
+        if not change >= SETTLED:
+            break
+    _linearise(window, count, group, plane, rules)
+    for k in range(len(group)):
+        _record_light(window, count, group, k, rules)
+        _record_errors(group, k, matrix, dims)
+        source = group[k]
+        u = depth_within(source.position[0], box)
+        source.background, source.moved = (
+            plane[0] + u * u * (plane[4] + u * (plane[5] + u * plane[6])),
+            moved,
+        )
+        for a in range(3):
+            source.background += plane[3 - a] * source.position[a]
+            source.position[a] += box[a, 0]
+    add_sources(residual, group, np.float64(-1))
+    return window

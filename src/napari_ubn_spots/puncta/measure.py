@@ -4,15 +4,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..compute.arrays import Array, Columns, Floats, Labels
+from ..compute.arrays import Array, Columns, Floats, Labels, Mask
 from ..compute.filters import blur
+from ..compute.kernels import kernel
 from ..compute.progress import Progress
 from ..image.frame import Frame
 from ..settings import Calibration
 from ..settings.puncta import PunctaReference
 from .describe_fit import local_roughness
 from .images import outline
-from .model import Sources, flux, new_sources, pixels_of, plane_width
+from .model import Sources, copy_sources, flux, new_sources, pixels_of, plane_width
 from .refine import fit_sources
 from .signal import Signal, saturation_of
 
@@ -29,7 +30,7 @@ def _score(sources: Sources) -> Floats:
 
 def with_honest_errors(sources: Sources) -> Sources:
     """Standard errors widened for the texture round each source, and for its own misfit."""
-    widened = sources.copy()
+    widened = copy_sources(sources)
     factor = np.fmax(np.fmax(sources["roughness"] / _SAMPLING_ERROR, sources["misfit"]), 1)
     widened["amplitude_sd"] *= factor
     widened["flux_sd"] *= factor
@@ -39,12 +40,17 @@ def with_honest_errors(sources: Sources) -> Sources:
     return widened
 
 
-def _touches_edge(sources: Sources, frame: Frame, dims: int) -> Array:
+@kernel
+def _touches_edge(sources: Sources, present: Mask) -> Mask:
     """Whether the image's border or missing data cut off a notable part of each source's light."""
-    steps = _EDGE * np.concatenate([np.eye(3)[-dims:], -np.eye(3)[-dims:]])
-    rim = np.rint(sources["position"] + steps[:, None] * sources["width"]).astype(int)
-    inside = np.clip(rim, 0, np.array(frame.present.shape) - 1)
-    return np.asarray(((inside != rim).any(2) | ~frame.present[*inside.transpose(2, 0, 1)]).any(0))
+    touches, rim = np.zeros(len(sources), np.bool_), np.empty(3, np.int64)
+    for n, source in enumerate(sources):
+        for axis in range(int(len(present) == 1), 3):
+            for side in (-_EDGE, _EDGE):
+                for k in range(3):
+                    rim[k] = np.rint(source.position[k] + side * source.width[k] * (k == axis))
+                touches[n] |= not (0 <= rim[axis] < present.shape[axis] and present[rim[0], rim[1], rim[2]])
+    return touches
 
 
 def _against_the_typical(sources: Sources, light: Floats, calibration: Calibration, normal: float) -> Columns:
@@ -88,7 +94,10 @@ def tabulate(
     columns |= {f"{axis}_width": sources["width"][:, k] for k, axis in enumerate("zyx")}
     columns |= {"score": _score(sources), "brightness": np.abs(amplitude), "size": sizes}
     columns |= _against_the_typical(sources, light, calibration, normal)
-    return columns | {"saturated": sources["saturated"], "touches_edge": _touches_edge(sources, frame, dims)}
+    return columns | {
+        "saturated": sources["saturated"],
+        "touches_edge": _touches_edge(sources, frame.present),
+    }
 
 
 def measure_points(
@@ -110,7 +119,7 @@ def measure_points(
     seeds["amplitude"], seeds["leash"] = np.copysign(np.maximum(np.abs(heights), 1), heights), _FURTHEST_SNAP
     seeds["background"] = surround - heights / 5
     for _ in range(2):
-        sources, residual = fit_sources(signal, signal.values, seeds, 1.0, Progress())
+        sources, residual, _ = fit_sources(signal, signal.values, seeds, 1.0, Progress())
         sources["roughness"] = local_roughness(signal, residual, sources, width)
         shift = np.linalg.norm((sources["position"] - places) / seeds["usual"], axis=1)
         seeds["leash"][(shift >= 0.99 * _FURTHEST_SNAP) | ~(_score(sources) > _LEAST_TO_SNAP)] = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compute.arrays import Array, Floats
+from ..compute.arrays import Array, Floats, Triple
 from ..compute.kernels import inlined, kernel
 
 SOURCE = np.dtype(
@@ -19,7 +19,7 @@ SOURCE = np.dtype(
         ("position_sd", "f8", 3),
         ("width_sd", "f8", 3),  # relative
         ("flux_sd", "f8"),  # relative
-        ("tilt", "f8"),  # the correlation of y and x in its light, which the Gaussian leaves out
+        ("oval", "f8", 2),  # of its light, the log ratio of y's width to x's, and the same for the diagonals
         ("evidence", "f8"),  # its amplitude in SDs of white noise
         ("misfit", "f8"),  # the root mean square of what it leaves of its own pixels, in noise SDs
         ("roughness", "f8"),  # of the background round it at a spot's scale, as a multiple of white noise's
@@ -45,6 +45,11 @@ def new_sources(positions: Floats, amplitudes: Floats, widths: Floats, spread: F
     return sources
 
 
+def copy_sources(*parts: Sources) -> Sources:
+    """All in one new array. As bytes, since numpy would copy them field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(SOURCE)
+
+
 def pixels_of(sources: Sources) -> tuple[Array, ...]:
     """The z, y and x indices of the pixel under each source."""
     return tuple(np.rint(sources["position"]).astype(np.intp).T)
@@ -52,6 +57,11 @@ def pixels_of(sources: Sources) -> tuple[Array, ...]:
 
 def plane_width(sources: Sources, name: str = "width") -> Floats:
     return np.asarray(np.sqrt(sources[name][:, 1] * sources[name][:, 2]))
+
+
+def elongation(sources: Sources, usual: Triple) -> Floats:
+    """The logarithm of each source's length over its breadth, beyond that of the `usual` widths."""
+    return np.asarray(np.hypot(sources["oval"][:, 0] - np.log(usual[1] / usual[2]), sources["oval"][:, 1]))
 
 
 def significance(sources: Sources) -> Floats:

@@ -1,7 +1,5 @@
 """Propose: every peak that a person might mark, at any width. Rules here may lose time, never a spot."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy import float32, uint64
 
@@ -12,31 +10,28 @@ from .scale_space import DEPTH_SIGMA, LEAST, LEVELS, RATIO, SIGMAS, WIDTHS, Scal
 from .signal import noise_variance
 
 _FAVOUR_WIDE = RATIO**0.25  # of two levels that respond alike, the wider has the better position
-_DOUBT = (
-    0.8  # of the height that a peak needs; so a spike of noise does not take the place of the spot it is on
-)
+_DOUBT = 0.8  # of the height that a peak needs; so a spike of noise does not replace the spot it is on
 _ROUND = 0.4  # a wide peak that is more elongated than this may be two spots
 _SAME_SPOT, _SAME_SPOT_PIXELS = 1.25, (2.2, 1.5, 1.5)  # widths, and at least pixels
 _COVERED, _CENTRE = 1, 2
 
+PEAK = np.dtype(
+    [
+        ("pixel", "i8", 3),
+        ("level", "i8"),
+        ("sign", "f8"),
+        ("position", "f8", 3),
+        ("width", "f8", 3),  # rough Gaussian SDs in z, y and x
+        ("contrast", "f8"),  # the response at its level, which is positive for a dark peak too
+        ("responses", "f4", LEVELS),  # the same at every level
+        ("variance", "f8"),  # of the noise in the background round it
+    ],
+    align=True,
+)
+"""A peak's record. Intensities are in the units of `Signal`."""
 
-@dataclass(frozen=True)
-class Peaks:
-    pixel: Array
-    """A row of z, y and x for each."""
-    level: Array
-    sign: Floats
-    position: Floats
-    width: Floats
-    """Rough Gaussian SDs in z, y and x."""
-    contrast: Floats
-    """The response at its level, which is positive for a dark peak too."""
-
-    def __len__(self) -> int:
-        return len(self.level)
-
-    def take(self, rows: Array) -> "Peaks":
-        return Peaks(*(values[rows] for values in vars(self).values()))
+Peaks = Array
+"""An array of `PEAK`."""
 
 
 @inlined
@@ -66,31 +61,38 @@ def _is_peak(blurs: Floats, sign: float32, level: int, z: int, y: int, x: int) -
 
 @kernel
 def _mark_peaks(
-    start: int,
-    stop: int,
-    blurs: Floats,
-    sign: float32,
-    least: Floats,
-    gain: float32,
-    floor: float32,
-    marks: Array,
-) -> None:
+    start: int, stop: int, blurs: Floats, sign: float32, least: Floats, faintest: float32,
+    gain: float32, floor: float32, marks: Array,
+) -> None:  # fmt: skip
     """Set a level's bit in `marks` at each of its peaks."""
     height, width = blurs.shape[2:]
-    line, high, one = np.full(width + 2, -np.inf, np.float32), np.zeros(width, np.bool_), uint64(1)
+    line, high, one = (
+        np.full(width + 2, -np.inf, np.float32),
+        np.zeros(width // 8 * 8 + 8, np.bool_),
+        uint64(1),
+    )
+    eights = high.view(np.uint64)
     for row in range(start, stop):
         z, y = row // height, row % height
+        above, below = max(y - 1, 0), min(y + 1, height - 1)
         for level in range(LEVELS):
-            centre, surround, square = blurs[level, z, y], blurs[level + 1, z, y], least[level] ** 2
+            centre, surround, square = blurs[level, z], blurs[level + 1, z], least[level] ** 2
             for x in range(uint64(width)):
-                line[x + one] = sign * (centre[x] - surround[x])
+                line[x + one] = sign * (centre[y, x] - surround[y, x])
             for x in range(uint64(width)):
                 value = line[x + one]
-                stands_out = value * abs(value) > square * noise_variance(surround[x], gain, floor)
-                high[x] = stands_out & (value > line[x]) & (value >= line[x + one + one])
-            for x in range(width):
-                if high[uint64(x)] and _is_peak(blurs, sign, level, z, y, x):
-                    marks[z, y, x] |= 1 << level
+                high[x] = (
+                    (value * value > square * noise_variance(surround[y, x], gain, floor))
+                    & (value > faintest)
+                    & (value > line[x])
+                    & (value >= line[x + one + one])
+                    & (value >= sign * (centre[above, x] - surround[above, x]))
+                    & (value >= sign * (centre[below, x] - surround[below, x]))
+                )
+            for eight in range(len(eights)):
+                for x in range(8 * eight, 8 * eight + 8 * (eights[eight] > 0)):
+                    if high[x] and _is_peak(blurs, sign, level, z, y, x):
+                        marks[z, y, x] |= 1 << level
 
 
 @kernel
@@ -135,18 +137,11 @@ def _vertex(before: float32, top: float32, after: float32) -> float:
 
 @kernel
 def _list_peaks(
-    start: int,
-    stop: int,
-    blurs: Floats,
-    sign: float32,
-    least: Floats,
-    gain: float32,
-    floor: float32,
-    marks: Array,
-    pixels: Array,
-) -> Floats:
-    """A row for each peak that is not outdone: its pixel, level, sign, position, widths and contrast."""
-    (depth, height, width), rows, count = marks.shape, np.empty((3 * (stop - start), 12)), 0
+    start: int, stop: int, blurs: Floats, sign: float32, least: Floats, gain: float32, floor: float32,
+    marks: Array, pixels: Array,
+) -> Peaks:  # fmt: skip
+    """The peaks among `pixels` that are not outdone."""
+    (depth, height, width), peaks, count = marks.shape, np.empty(2 * (stop - start) + 8, PEAK), 0
     doubt = np.empty(LEVELS)
     for pixel in pixels[start:stop]:
         (z, y), x = divmod(pixel // width, height), pixel % width
@@ -154,53 +149,56 @@ def _list_peaks(
         for level in range(LEVELS):
             doubt[level] = _DOUBT * noise * least[level]
         for level in range(LEVELS):
-            if not marks[z, y, x] >> level & 1 or count == len(rows):
+            if not marks[z, y, x] >> level & 1 or count == len(peaks):
                 continue
             if _is_outdone(blurs, marks, sign, doubt, level, z, y, x):
                 continue
-            row, top = rows[count], sign * response(blurs, level, z, y, x)
-            row[0], row[1], row[2], row[3], row[4], row[8], row[11] = z, y, x, level, sign, 1.0, top
+            peak, top = peaks[count], sign * response(blurs, level, z, y, x)
+            peak.pixel[0], peak.pixel[1], peak.pixel[2] = z, y, x
+            peak.level, peak.sign, peak.contrast, peak.width[0] = level, sign, top, 1.0
+            peak.variance = noise_variance(blurs[min(level + 3, LEVELS), z, y, x], gain, floor)
+            for other in range(LEVELS):
+                peak.responses[other] = sign * response(blurs, other, z, y, x)
             for axis in range(3):
                 i, j, k = int(axis == 0), int(axis == 1), int(axis == 2)
                 before = sign * response(blurs, level, z - i, y - j, x - k)
                 after = sign * response(blurs, level, z + i, y + j, x + k)
-                row[5 + axis] = row[axis] + min(max(_vertex(before, top, after), -0.45), 0.45)
+                peak.position[axis] = peak.pixel[axis] + min(max(_vertex(before, top, after), -0.45), 0.45)
             if depth > 1:
                 sides = sign * (response(blurs, level, z - 2, y, x) + response(blurs, level, z + 2, y, x))
                 variance = -2 / np.log(min(max(float(sides / (2 * top)), 0.05), 0.92))
-                row[8] = np.sqrt(max(variance - DEPTH_SIGMA**2, 0.4))
-            middle = min(max(level, 1), LEVELS - 2)
-            before, after = response(blurs, middle - 1, z, y, x), response(blurs, middle + 1, z, y, x)
-            best = middle + _vertex(sign * before, abs(response(blurs, middle, z, y, x)), sign * after)
-            row[9] = row[10] = WIDTHS[0] * RATIO ** min(max(best, level - 0.6), level + 0.6)
+                peak.width[0] = np.sqrt(max(variance - DEPTH_SIGMA**2, 0.4))
+            middle, seen = min(max(level, 1), LEVELS - 2), peak.responses
+            best = middle + _vertex(seen[middle - 1], abs(seen[middle]), seen[middle + 1])
+            peak.width[1] = peak.width[2] = WIDTHS[0] * RATIO ** min(max(best, level - 0.6), level + 0.6)
             count += 1
-    return rows[:count]
+    return peaks[:count]
 
 
-def propose(space: ScaleSpace, roughness: Floats, polarity: str) -> Peaks:
-    """The peaks of every level, each spot at the level that suits it. `roughness` is the calibration's."""
+def propose(space: ScaleSpace, roughness: Floats, polarity: str, faintest: float = 0.0) -> Peaks:
+    """The peaks of every level with more contrast than `faintest`, each spot at the level that suits it.
+
+    `roughness` is the calibration's.
+    """
     least, signal, parts = roughness[:, LEAST] * space.white, space.signal, []
+    noise, rows = (signal.gain, signal.least_variance), len(signal.values) * signal.values.shape[1]
     for sign in np.array({"bright": [1], "dark": [-1], "both": [1, -1]}[polarity], float32):
-        marks = np.zeros(signal.values.shape, np.uint8)
-        arguments = space.blurs, sign, least, signal.gain, signal.least_variance, marks
-        in_ranges(_mark_peaks, len(marks) * signal.values.shape[1], 12 * marks.size, *arguments)
+        marks, levels = np.zeros(signal.values.shape, np.uint8), (space.blurs, sign, least)
+        in_ranges(_mark_peaks, rows, 8 * marks.size, *levels, float32(faintest), *noise, marks)
         pixels = flat_indices(np.logical_and, marks, signal.present)
-        parts += in_ranges(_list_peaks, len(pixels), 200 * len(pixels), *arguments, pixels)
-    rows = np.concatenate(parts)
-    whole = rows[:, :4].astype(np.intp)
-    return Peaks(
-        whole[:, :3].copy(), whole[:, 3].copy(), rows[:, 4].copy(), rows[:, 5:8], rows[:, 8:11], rows[:, 11]
-    )
+        parts += in_ranges(_list_peaks, len(pixels), 200 * len(pixels), *levels, *noise, marks, pixels)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @kernel
-def _claim(positions: Floats, radii: Floats, taken: Array) -> Mask:
-    """In order, whether each ellipsoid's centre is outside those kept so far, and theirs outside it."""
-    kept, box = np.zeros(len(positions), np.bool_), np.empty((3, 2), np.int64)
-    for n in range(len(positions)):
-        at, radius = positions[n], radii[n]
+def _claim(peaks: Peaks, order: Array, taken: Array) -> Mask:
+    """In `order`, whether each peak's centre is outside those kept so far, and theirs outside it."""
+    kept, box, radius = np.zeros(len(peaks), np.bool_), np.empty((3, 2), np.int64), np.empty(3)
+    for n in order:
+        at = peaks[n].position
         pixel = int(at[0] + 0.5), int(at[1] + 0.5), int(at[2] + 0.5)
         for axis in range(3):
+            radius[axis] = max(_SAME_SPOT * peaks[n].width[axis], _SAME_SPOT_PIXELS[axis])
             box[axis, 0] = max(int(np.ceil(at[axis] - radius[axis])), 0)
             box[axis, 1] = min(int(at[axis] + radius[axis]) + 1, taken.shape[axis])
         kept[n] = not taken[pixel]
@@ -220,5 +218,4 @@ def _claim(positions: Floats, radii: Floats, taken: Array) -> Mask:
 def best_readings(peaks: Peaks, log_odds: Floats, least: float, shape: tuple[int, ...]) -> Array:
     """The rows of the peaks above `least` that are not a likelier peak seen again, in order."""
     order = np.argsort(-log_odds.round(3), kind="stable")[: np.count_nonzero(log_odds > least)]
-    radii = np.maximum(_SAME_SPOT * peaks.width[order], _SAME_SPOT_PIXELS)
-    return np.sort(order[_claim(peaks.position[order], radii, np.zeros(shape, np.uint8))])
+    return np.flatnonzero(_claim(peaks, order, np.zeros(shape, np.uint8)))

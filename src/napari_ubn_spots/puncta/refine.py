@@ -1,99 +1,93 @@
 """Fitting many sources: which go together, in what order, and when they have settled."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..compute.arrays import Array, Floats, Mask
+from ..compute.kernels import kernel
 from ..compute.parallel import copied, in_ranges
 from ..compute.progress import Progress
-from .fit import SETTLED, Rules, fit_groups
-from .model import Sources, add_sources, significance
+from .fit import SETTLED, Rules, fit_group
+from .model import SOURCE, Sources, add_sources, copy_sources
+from .neighbours import neighbours
 from .signal import Signal
 
 _PAIRED = 4.5  # widths; nearer sources are fitted together
 _NEIGHBOURS = 3  # how many others a change to a source can disturb
 _STRIPE = 192  # pixels; fits two stripes apart share none
 _SWEEPS = 4
-_UNRESOLVED, _NEEDED = 2.6, 3.3  # widths; and the standard errors that a source so near another must have
 
 
-def neighbours(sources: Sources, others: Sources, count: int) -> tuple[Array, Floats]:
-    """For each source the rows of the nearest `others`, and their distances in the two's mean widths."""
-    unit = np.median(others["usual"], axis=0)
-    tree = KDTree(others["position"] / unit, balanced_tree=False, compact_nodes=False)
-    rows = np.asarray(tree.query(sources["position"] / unit, list(range(1, min(count, len(others)) + 1)))[1])
-    gaps = sources["position"][:, None] - others["position"][rows]
-    gaps *= 2 / (sources["usual"][:, None] + others["usual"][rows])
-    return rows, np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
+class Fitted(NamedTuple):
+    sources: Sources
+    residual: Floats
+    """What they leave of the image."""
+    gaps: Floats
+    """From each to the nearest other, in widths."""
 
 
+@kernel
+def _partners(rows: Array, distances: Floats) -> Array:
+    """Each source's own row, or that of a close one if each is the other's nearest."""
+    partners = np.zeros(len(rows), np.int64)
+    for n in range(len(rows)):
+        other = rows[n, 0]
+        is_pair = max(distances[n, 0], distances[other, 0]) < _PAIRED and rows[other, 0] == n
+        partners[n] = other if is_pair else n
+    return partners
+
+
+@kernel
 def _sweep(
-    signal: Signal, residual: Floats, sources: Sources, leaders: Array, chosen: Array, rules: Rules
-) -> None:
-    """Fit the `chosen` sources once. The order is fixed by stripes, so threads do not change the result."""
-    stripes = (sources["start"][leaders[chosen], 1] / _STRIPE).astype(int)
-    order = np.lexsort((leaders[chosen], stripes, stripes % 2))
-    chosen, stripes = chosen[order], stripes[order]
-    batch, starts = sources.take(chosen), np.flatnonzero(np.diff(leaders[chosen], prepend=-1, append=-1))
+    start: int, stop: int, parity: int, values: Floats, usable: Mask, residual: Floats,
+    sources: Sources, partners: Array, due: Mask, rules: Rules,
+) -> None:  # fmt: skip
+    """Fit the `due` sources of every other stripe once. So threads do not change the result."""
+    pair, window = np.empty(2, SOURCE), np.zeros((0, 0), np.float32)
+    for n, partner in enumerate(partners):
+        rank, side = divmod(int(sources[n].start[1] / _STRIPE), 2)
+        if due[n] and partner >= n and side == parity and start <= rank < stop:
+            pair[0], pair[1] = sources[n], sources[partner]
+            window = fit_group(values, usable, residual, pair[: 1 + (partner > n)], rules, window)
+            sources[partner] = pair[1]
+            sources[n] = pair[0]
 
-    def fit(first: int, last: int, cuts: Array) -> None:
-        fit_groups(signal.values, signal.usable, residual, batch, starts[cuts[first] : cuts[last] + 1], rules)
 
-    cuts = np.flatnonzero(np.diff(stripes[starts[:-1]], prepend=-1, append=-1))
-    even = np.count_nonzero(stripes[starts[cuts[:-1]]] % 2 == 0)
-    for part in (cuts[: even + 1], cuts[even:]):
-        if len(part) > 1:
-            in_ranges(fit, len(part) - 1, 40 * 12**rules.dims * (part[-1] - part[0]), part)
-    sources.put(chosen, batch)
+@kernel
+def _disturbed(sources: Sources, rows: Array, distances: Floats, partners: Array, fitted: Mask) -> Mask:
+    """The sources whose neighbours changed enough in the last sweep to matter, and their partners."""
+    due = np.zeros(len(rows), np.bool_)
+    for n in range(len(rows)):
+        for k, other in enumerate(rows[n]):
+            change = sources[other].moved * np.exp(-(distances[n, k] ** 2) / 12)
+            if fitted[other] and other != partners[n] and change > 0.5 * SETTLED:
+                due[n] = due[partners[n]] = True
+    return due
 
 
 def fit_sources(
     signal: Signal, image: Floats, seeds: Sources, roughness: float, progress: Progress, sweeps: int = _SWEEPS
-) -> tuple[Sources, Floats]:
-    """The sources fitted to `image`, which is the signal less any other sources, and what they leave of it.
+) -> Fitted:
+    """The sources fitted to `image`, which is the signal less any other sources.
 
     Each sweep after the first fits those that their neighbours have disturbed.
     """
-    sources, residual, own = seeds.copy(), copied(image), np.arange(len(seeds))
-    if not len(sources):
-        return sources, residual
+    if not len(seeds):
+        return Fitted(seeds, image, np.empty(0))
+    sources, residual, dims = copy_sources(seeds), copied(image), 2 + (len(image) > 1)
     add_sources(residual, sources, -1.0)
-    rules = Rules(
-        2 + (len(image) > 1), signal.gain, signal.least_variance, np.float32(signal.ceiling), roughness
+    rules = Rules(dims, signal.gain, signal.least_variance, np.float32(signal.ceiling), roughness)
+    rows, distances = neighbours(sources, sources, _NEIGHBOURS)
+    partners, due = _partners(rows, distances), np.ones(len(sources), bool)
+    arrays, stripes = (
+        (signal.values, signal.usable, residual, sources, partners),
+        image.shape[1] // _STRIPE + 1,
     )
-    rows, distances = neighbours(sources, sources, 1 + _NEIGHBOURS)
-    distances[rows == own[:, None]] = np.inf
-    nearest = np.where(distances.min(1) < _PAIRED, rows[own, distances.argmin(1)], own)
-    partners = np.where(nearest[nearest] == own, nearest, own)
-    overlap = np.exp(-(distances**2) / 12) * (rows != partners[:, None])
-    due = np.ones(len(sources), bool)
     for _ in range(sweeps):
         progress.check()
-        _sweep(signal, residual, sources, np.minimum(partners, own), np.flatnonzero(due), rules)
-        due = ((sources["moved"] * due)[rows] * overlap > 0.5 * SETTLED).any(1)
-        due |= due[partners]
-        if not due.any():
-            break
-    return sources, residual
-
-
-def drop_doubles(
-    signal: Signal, residual: Floats, sources: Sources, roughness: float, progress: Progress
-) -> tuple[Mask, Sources, Floats]:
-    """Where noise gave one spot two peaks, drop the source that is not needed, and fit the other again.
-
-    Returns which sources stay, all sources, and what those that stay leave of the signal.
-    """
-    own = np.arange(len(sources))
-    if len(sources) < 2:
-        return own >= 0, sources, residual
-    rows, distances = neighbours(sources, sources, 2)
-    other, needed = np.where(rows[:, 0] == own, rows[:, 1], rows[:, 0]), significance(sources)
-    double = (distances.max(1) < _UNRESOLVED) & (needed < _NEEDED) & (needed < needed[other])
-    if not double.any():
-        return ~double, sources, residual
-    again, sources, image = np.setdiff1d(other[double], own[double]), sources.copy(), copied(residual)
-    add_sources(image, sources[np.union1d(again, own[double])], 1.0)
-    sources["leash"][again] *= 1.5
-    sources[again], residual = fit_sources(signal, image, sources[again], roughness, progress, sweeps=1)
-    return ~double, sources, residual
+        work = 20 * 12**dims * np.count_nonzero(due)
+        for parity in range(min(stripes, 2) if work else 0):
+            in_ranges(_sweep, (stripes + 1 - parity) // 2, work, parity, *arrays, due, rules)
+        due = _disturbed(sources, rows, distances, partners, due)
+    return Fitted(sources, residual, distances[:, 0])

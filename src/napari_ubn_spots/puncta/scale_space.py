@@ -4,15 +4,17 @@ Only the plane is blurred more and more. So a background that changes with depth
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count as count_from
+from math import gcd
 from typing import Self
 
 import numpy as np
 
-from ..compute.arrays import Floats
+from ..compute.arrays import Array, Floats
 from ..compute.filters import blur, gaussian_taps, noise_gain
-from .signal import Signal
+from ..compute.kernels import kernel
+from .signal import Signal, noise_variance
 
 RATIO = 1.6
 SIGMAS = 0.5 * RATIO ** np.arange(7)
@@ -28,9 +30,10 @@ CALM, USUAL, LOW_TAIL, HIGH_TAIL, LEAST = range(5)
 """The columns of `ScaleSpace.roughness`."""
 _LEAST_HEIGHT = 3.0  # SDs of the noise from pixel to pixel, or of the level itself if that is less
 _LEAST_SHARE = 0.35  # of the level's SD, which in a dense field is the spots' own
-_TWIST = np.outer([1, -2, 1], [1, -2, 1]).ravel() / 6  # passes the noise whole, and hardly any of a spot
+_BEND = 1, -2, 1  # along both axes, a sixth of it passes the noise whole, and hardly any of a spot
 
 
+@lru_cache(16)
 def white_response(centre: float, surround: float, is_stack: bool) -> float:
     """The SD that the difference of two blurs in the plane leaves of unit white noise."""
     near, far = gaussian_taps(centre), gaussian_taps(surround)
@@ -42,6 +45,26 @@ def white_response(centre: float, surround: float, is_stack: bool) -> float:
 @cache
 def _white_responses(is_stack: bool) -> Floats:
     return np.array([white_response(SIGMAS[k], SIGMAS[k + 1], is_stack) for k in range(LEVELS)], np.float32)
+
+
+@kernel
+def _responses(
+    blurs: Floats, values: Floats, width: int, pixels: Array, gain: np.float32, least: np.float32
+) -> tuple[Floats, float]:
+    """In noise SDs, each level at the flat `pixels`, and the SD from pixel to pixel round them."""
+    rows, total = np.empty((LEVELS, len(pixels)), np.float32), 0.0
+    for level in range(LEVELS):
+        for n, pixel in enumerate(pixels):
+            surround = blurs[level + 1, pixel]
+            rows[level, n] = (blurs[level, pixel] - surround) / np.sqrt(noise_variance(surround, gain, least))
+    for pixel in pixels[::2]:
+        twist = 0.0
+        for i in range(3):
+            for j in range(3):
+                at = min(max(pixel + (i - 1) * width + j - 1, 0), len(values) - 1)
+                twist += _BEND[i] * _BEND[j] * values[at]
+        total += abs(twist) / np.sqrt(noise_variance(blurs[1, pixel], gain, least))
+    return rows, 1.25 * total / 6 / ((len(pixels) + 1) // 2)
 
 
 @dataclass(frozen=True)
@@ -72,23 +95,24 @@ class ScaleSpace:
         noise, such as a clipped background, are left out.
         """
         signal, width = self.signal, self.signal.values.shape[2]
-        every = next(
-            step for step in count_from(signal.values.size // _SAMPLE + 1) if np.gcd(step, width) == 1
-        )
+        every = next(step for step in count_from(signal.values.size // _SAMPLE + 1) if gcd(step, width) == 1)
         pixels = every * np.flatnonzero(signal.usable.reshape(-1)[::every])
-        blurs = self.blurs.reshape(len(SIGMAS), -1).take(pixels, 1)
-        noisy = np.abs(blurs[0] - blurs[1]) > 1e-4
-        if np.count_nonzero(noisy) > 0.01 * len(noisy):
-            blurs, pixels = blurs[:, noisy], pixels[noisy]
+        blurs = self.blurs.reshape(len(SIGMAS), -1)
+        noisy = pixels[np.abs(blurs[0].take(pixels) - blurs[1].take(pixels)) > 1e-4]
+        pixels = noisy if len(noisy) > 0.01 * len(pixels) else pixels
         if not (count := len(pixels)):
             return np.tile(np.array([1, 1, 1, 1, _LEAST_HEIGHT], np.float32), (LEVELS, 1))
-        noise = np.sqrt(np.maximum(1 + signal.gain * blurs[1:], signal.least_variance))
-        signed = np.sort((blurs[:-1] - blurs[1:]) / (noise * self.white[:, None]))
-        sizes, tail = np.sort(np.abs(signed)), count // 10
-        measures = [sizes[:, count // 4] / 0.3186, sizes[:, count // 2] / 0.6745]
-        measures += [-signed[:, tail] / 1.2816, signed[:, -1 - tail] / 1.2816]
-        around = np.add.outer([-width, 0, width], [-1, 0, 1]).reshape(-1, 1)
-        twists = _TWIST @ signal.values.take(pixels[::2] + around, mode="clip") / noise[0, ::2]
-        fine, usual = 1.25 * np.abs(twists).mean(), np.maximum(measures[USUAL], _SMOOTHEST)
-        least = np.clip(_LEAST_HEIGHT * min(fine, 1), _LEAST_SHARE * usual, _LEAST_HEIGHT * usual)
-        return np.asarray(np.maximum(np.stack([*measures, least], 1), _SMOOTHEST), np.float32)
+        signed, fine = _responses(
+            blurs, signal.values.reshape(-1), width, pixels, signal.gain, signal.least_variance
+        )
+        signed.sort()
+        tail = count // 10
+        measures = np.zeros((LEVELS, LEAST + 1), np.float32)
+        for column, rank, normal in (CALM, count // 4, 0.3186), (USUAL, count // 2, 0.6745):
+            # The least size that a run of so many values stays within, which spares a second sort.
+            measures[:, column] = np.maximum(-signed[:, : count - rank], signed[:, rank:]).min(1) / normal
+        measures[:, LOW_TAIL:LEAST] = signed[:, [tail, -1 - tail]] / (-1.2816, 1.2816)
+        measures /= self.white[:, None]
+        usual = np.maximum(measures[:, USUAL], _SMOOTHEST)
+        measures[:, LEAST] = np.maximum(_LEAST_HEIGHT * np.minimum(min(fine, 1), usual), _LEAST_SHARE * usual)
+        return np.maximum(measures, np.float32(_SMOOTHEST))

@@ -1,8 +1,8 @@
 """Score: the probability that a careful person would mark a peak as one spot.
 
-Three small scorers work in turn. `survey` knows only a peak's surroundings, and finds the typical spot for
-the calibration. `screen` also knows that typical spot, and picks the peaks that are worth a fit. `final`
-also knows the fit, and the field beneath it.
+Three small scorers work in turn. `survey` knows only a peak's surroundings, and tells point sources from
+noise, texture and edges. `screen` knows how bright the image's sources are, and tells spots from specks.
+`final` knows the fit of each peak that was worth one, and the field beneath it.
 """
 
 import json
@@ -18,17 +18,24 @@ from ..compute.arrays import Array, Columns, Floats
 from ..scoring.scorer import WEIGHTS, Scorer
 from ..settings import CountError
 from ..settings.puncta import Population, PunctaReference
-from .propose import Peaks, best_readings
-from .reference import compare
+from .describe import FEATURES, describe
+from .population import COMPARISONS, compare
+from .propose import Peaks, best_readings, propose
+from .scale_space import ScaleSpace
 
-_TEMPER = 0.8
-_WORTH_A_FIT, _HOPELESS = logit(0.006), logit(0.0003)
+_WORTH_A_FIT, _HOPELESS = logit(0.006), logit(0.002)
+_SCREENS_SHARE = 1 / 3  # the most that costs nothing on simulated images
+# A second scorer would learn the whole image's features by heart, from too few images.
+_OWN = FEATURES.index("image_photon_size")
+SCREENED = (*FEATURES[:_OWN], "survey", *COMPARISONS)
+"""The features that `screen` is given."""
 
 
 class CountRule(NamedTuple):
-    """How far off the counts of unseen images were. The last three add up to the share of missed spots."""
+    """How far off the counts of unseen images were: the terms of the shared SD, and of the missed share."""
 
     shared_sd: float = 0.0
+    shared_by_specks: float = 0.0
     missed: float = 0.0
     missed_by_crowding: float = 0.0
     missed_by_doubt: float = 0.0
@@ -60,31 +67,53 @@ class Scorers:
 SHIPPED = Scorers(WEIGHTS)
 
 
-def probability(features: Columns, scorers: Scorers) -> Floats:
-    """The last scorer's verdict. Networks are too sure of images unlike their own, so it is tempered."""
-    return np.asarray(expit(_TEMPER * scorers.final.log_odds(features)))
+@dataclass(frozen=True)
+class Judged:
+    """Peaks, with the features that a scorer was given and its log odds."""
+
+    peaks: Peaks
+    features: Floats
+    odds: Floats
+
+    def take(self, rows: Array) -> "Judged":
+        return Judged(self.peaks.take(rows), self.features.take(rows, 0), self.odds.take(rows))
+
+    def feature(self, name: str) -> Floats:
+        return self.features[:, SCREENED.index(name)]
 
 
-def count_error(reference: PunctaReference, rule: CountRule) -> CountError:
-    missed = (
-        rule.missed + rule.missed_by_crowding * reference.crowding + rule.missed_by_doubt * reference.doubt
-    )
-    unit_sd = 1.25 * reference.single_spread / max(reference.singles_seen, 1) ** 0.5  # of a median
-    return CountError(shared_sd=rule.shared_sd, missed_share=missed, unit_sd=unit_sd)
+def sight(space: ScaleSpace, roughness: Floats, polarity: str, faintest: float, scorer: Scorer) -> Judged:
+    """The peaks that may be point sources."""
+    peaks = propose(space, roughness, polarity, faintest)
+    features = describe(space, peaks, roughness)
+    odds = scorer.judge(features, _HOPELESS)
+    return Judged(peaks, features, odds).take(np.flatnonzero(odds > _HOPELESS))
+
+
+def among_sources(sighted: Judged, population: Population, unit: float) -> Floats:
+    """A row of `SCREENED` for each peak."""
+    parts = sighted.features[:, :_OWN], sighted.odds[:, None], compare(sighted.peaks, population, unit)
+    return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
 def screen(
-    peaks: Peaks,
-    features: Columns,
-    population: Population,
-    unit: float,
-    shape: tuple[int, ...],
-    scorer: Scorer,
-) -> tuple[Peaks, Columns]:
-    """The peaks that are worth a fit, and their features with `screen`, their log odds so far."""
-    features = features | compare(peaks, population, unit)
-    odds: Floats = scorer.log_odds(features, _HOPELESS)
-    rows: Array = best_readings(peaks, odds, _WORTH_A_FIT, shape)
-    # The whole image has had its say. A second scorer would learn its features by heart from too few images.
-    own = {name: values[rows] for name, values in features.items() if not name.startswith("image_")}
-    return peaks.take(rows), own | {"screen": odds[rows]}
+    sighted: Judged, population: Population, unit: float, shape: tuple[int, ...], scorer: Scorer
+) -> Judged:
+    """The peaks that are worth a fit."""
+    features = among_sources(sighted, population, unit)
+    odds = scorer.judge(features, _HOPELESS)
+    return Judged(sighted.peaks, features, odds).take(best_readings(sighted.peaks, odds, _WORTH_A_FIT, shape))
+
+
+def last_word(features: Columns, scorer: Scorer) -> Floats:
+    """Each candidate's probability. The screen keeps a share, which steadies it on unfamiliar images."""
+    odds = scorer.log_odds(features)
+    return np.asarray(expit(odds + _SCREENS_SHARE * (features["screen"] - odds)))
+
+
+def count_error(reference: PunctaReference, rule: CountRule) -> CountError:
+    missed = rule.missed + rule.missed_by_crowding * reference.crowding
+    missed += rule.missed_by_doubt * reference.doubt**2
+    shared_sd = rule.shared_sd + rule.shared_by_specks * reference.unmarked
+    unit_sd = 1.25 * reference.single_spread / max(reference.singles_seen, 1) ** 0.5  # of a median
+    return CountError(shared_sd=shared_sd, missed_share=missed, unit_sd=unit_sd)

@@ -1,48 +1,55 @@
-"""A first look at a bounded sample of a channel: its roughness, and how its likely spots are spread."""
+"""A first look at a bounded sample of a channel: its roughness, and which of its peaks may be spots."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
-from ..compute.arrays import Array, Columns, Floats
-from ..image.frame import Pixels, prepare_frame
+from ..compute.arrays import Array, Floats
+from ..image.frame import Frame, Pixels, prepare_frame
 from ..image.sample import SAMPLE_PIXELS, sample_patches
+from ..scoring.scorer import Scorer
 from ..settings import NoiseModel
 from ..settings.puncta import Population
-from .describe import describe
-from .propose import Peaks, best_readings, propose
-from .reference import survey_population
+from .population import survey_population
+from .propose import best_readings
 from .scale_space import ScaleSpace
-from .score import Scorers
+from .score import Judged, Scorers, screen, sight
 from .signal import Signal
 
 # The pixels in a sample and the side of its patches. The larger is for sparse spots.
 _PLANE_SAMPLES, _VOLUME_SAMPLES = [(2**18, 128), (2**21, 256)], [(2**19, 64), (2**21, 128)]
-_ENOUGH_SPOTS = 60
+_ENOUGH_SPOTS = 40
 _GUTTER = 6
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The peaks of a sample, and what they show without a fit."""
+    """What a sample shows without a fit."""
 
     signal: Signal
     roughness: Floats
-    peaks: Peaks
-    features: Columns
     population: Population
+    screened: Judged
+    whole: Frame | None = None
+    """The channel's only frame, if the sample is all of it."""
 
 
-def survey(signal: Signal, unit: float, polarity: str, scorers: Scorers) -> Survey:
+def find_sources(
+    signal: Signal, unit: float, polarity: str, width: float | None, scorer: Scorer
+) -> tuple[Floats, Judged, Population]:
+    """A sample's roughness, the peaks that may be point sources, and how those are spread."""
     space = ScaleSpace.of(signal)
     roughness = space.roughness()
-    peaks = propose(space, roughness, polarity)
-    features = describe(space, peaks, roughness)
-    odds = scorers.survey.log_odds(features)
-    rows = best_readings(peaks, odds, -np.inf, signal.values.shape)
-    population = survey_population(space, peaks.take(rows), expit(odds[rows]), roughness, unit)
-    return Survey(signal, roughness, peaks, features, population)
+    sighted = sight(space, roughness, polarity, 0.0, scorer)
+    rows = best_readings(sighted.peaks, sighted.odds, -np.inf, signal.values.shape)
+    pixels = max(int(np.count_nonzero(signal.present)), 1)
+    return (
+        roughness,
+        sighted,
+        survey_population(sighted.peaks.take(rows), expit(sighted.odds[rows]), pixels, unit, width),
+    )
 
 
 def _join(arrays: list[Array], fill: bool) -> Array:
@@ -71,13 +78,22 @@ def _sample(
     )
 
 
-def survey_frames(
-    frames: list[Pixels], noise: NoiseModel, saturation: float | None, polarity: str, scorers: Scorers
+def survey(
+    frames: list[Pixels],
+    noise: NoiseModel,
+    saturation: float | None,
+    polarity: str,
+    width: float | None,
+    scorers: Scorers,
 ) -> Survey:
     """The survey of the smallest sample that holds enough spots."""
-    pixels = len(frames) * np.prod(frames[0].raw.shape)
-    for budget, side in _VOLUME_SAMPLES if len(frames[0].raw) > 1 else _PLANE_SAMPLES:
-        found = survey(_sample(frames, noise, saturation, budget, side), noise.sd, polarity, scorers)
-        if found.population.spots_above[0] > _ENOUGH_SPOTS or budget >= pixels:
+    shape = frames[0].raw.shape
+    pixels = len(frames) * math.prod(shape)
+    for budget, side in _VOLUME_SAMPLES if shape[0] > 1 else _PLANE_SAMPLES:
+        whole = prepare_frame(frames[0].crop(), noise) if len(frames) == 1 and pixels <= budget else None
+        signal = Signal.of(whole, saturation) if whole else _sample(frames, noise, saturation, budget, side)
+        roughness, sighted, population = find_sources(signal, noise.sd, polarity, width, scorers.survey)
+        screened = screen(sighted, population, noise.sd, signal.values.shape, scorers.screen)
+        if np.count_nonzero(screened.odds > 0) > _ENOUGH_SPOTS or budget >= pixels:
             break
-    return found
+    return Survey(signal, roughness, population, screened, whole)

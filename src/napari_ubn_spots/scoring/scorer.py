@@ -12,7 +12,7 @@ from ..compute.arrays import Array, Columns, Floats
 from ..compute.kernels import kernel
 
 WEIGHTS = Path(__file__).with_name("weights")
-_BLOCK = 2048  # candidates at a time, so that the hidden layers stay in cache
+_BLOCK = 1024  # candidates at a time, so that the hidden layers stay in cache
 _FURTHEST = np.float32(6)  # SDs; beyond what it was fitted to, a network would extrapolate without bound
 
 
@@ -51,21 +51,23 @@ class Scorer:
 
     def judge(self, features: Floats, hopeless: float = -np.inf) -> Floats:
         """As `log_odds`, for a float32 row of features for each candidate, in the order of `names`."""
-        inputs = standardised(features, self.centre, self.scale)
-        odds = self._ask(0, inputs)
+        inputs, networks = standardised(features, self.centre, self.scale), len(self.weights[0])
+        if hopeless == -np.inf:
+            return self._ask(slice(None), inputs) / networks
+        odds = self._ask(slice(1), inputs)
         rows = np.flatnonzero(odds > hopeless)
-        inputs, networks = inputs[rows], len(self.weights[0])
-        odds[rows] = sum((self._ask(other, inputs) for other in range(1, networks)), odds[rows]) / networks
+        odds[rows] = (odds[rows] + self._ask(slice(1, None), inputs[rows])) / networks
         return odds
 
-    def _ask(self, network: int, inputs: Floats) -> Floats:
+    def _ask(self, networks: slice, inputs: Floats) -> Floats:
+        """The sum of those networks' log odds."""
         out = np.empty(len(inputs))
         for start in range(0, len(inputs), _BLOCK):
             values = inputs[start : start + _BLOCK]
             for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-                values = (np.maximum(values, 0, out=values) if layer else values) @ weights[network]
-                values += biases[network]
-            out[start : start + _BLOCK] = values[:, 0]
+                values = (np.maximum(values, 0, out=values) if layer else values) @ weights[networks]
+                values += biases[networks, None]
+            out[start : start + _BLOCK] = values.sum((0, 2))
         return out
 
     def save(self, path: Path) -> None:

@@ -7,23 +7,27 @@ from pydantic import Field
 from .noise import NoiseModel
 from .record import Positive, Record
 
+RUNGS = 48
+
 
 class Population(Record):
-    """The likely spots of a sample, before any fit. Spreads are of logarithms, from 20% to 80% of them."""
+    """The point sources of a sample, before any fit, whether or not a person would mark them."""
 
-    contrast: Positive
-    """The typical spot's response to the spot filter, in the image's units."""
-    contrast_spread: float
+    prominence: Positive
+    """The typical one's response to the spot filter, in the image's units."""
+    noise: Positive
+    """The noise SD round it."""
     width: Positive
-    width_spread: float
-    bright_width: Positive
-    """The width of the brightest spots, which is greater if they are clusters."""
+    width_spread: float = 0.0
+    """Of the logarithm, from 20% to 80% of them."""
+    bright_width: float = 0.0
+    """The logarithm of how much wider the brightest are, as clusters would be."""
     pixels: int = Field(ge=1)
     """The size of the sample."""
-    spots_above: tuple[float, ...] = Field(min_length=21, max_length=21)
-    """How many spots are expected above each of a ladder of contrasts."""
-    peaks_above: tuple[float, ...] = Field(min_length=21, max_length=21)
-    """The same for all peaks, real or not."""
+    sources: tuple[float, ...] = Field(default=(0.0,) * RUNGS, min_length=RUNGS, max_length=RUNGS)
+    """How many are expected on each rung of a ladder of prominences."""
+    sure_sources: tuple[float, ...] = Field(default=(0.0,) * RUNGS, min_length=RUNGS, max_length=RUNGS)
+    """The same, with each weighed by its probability once more."""
 
 
 class PunctaReference(Record):
@@ -37,8 +41,12 @@ class PunctaReference(Record):
     apparent_noise: NoiseModel | None = None
     """In a dense field, the noise with the spots taken for some. Peaks are described against that."""
     population: Population
+    faintest: float = Field(ge=0)
+    """A peak with less contrast, in the image's units, is too far below the dimmest spots to be one."""
     width_spread: Positive
     """The SD of the logarithm of a usual spot's width."""
+    longest: Positive
+    """The logarithm of length over breadth beyond which a source is likely to be two."""
     background_roughness: Positive
     """The roughness of the calmer parts, at the typical spot's width."""
     single_amplitude: Positive
@@ -52,3 +60,5 @@ class PunctaReference(Record):
     """How many others a spot has within four widths."""
     doubt: float
     """The variance of the count for each spot, which is near 0 if all are clear."""
+    unmarked: float
+    """The share of the sure sources that are taken for specks. Labs would draw that line elsewhere."""
