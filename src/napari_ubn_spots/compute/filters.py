@@ -120,19 +120,18 @@ def blur(values: Floats, sigma: Triple, out: Floats | None = None) -> Floats:
 
 @kernel
 def _row_maxima(
-    start: int, stop: int, source: Floats, sign: float32, reach: tuple[int, int, int], out: Floats
+    start: int, stop: int, source: Floats, sign: float32, reach: tuple[int, int], out: Floats
 ) -> None:
-    depth, height, width = source.shape
-    line, middle = np.empty(width + 2 * reach[2], np.float32), uint64(reach[2])
+    height, width = source.shape[1:]
+    line, middle = np.empty(width + 2 * reach[1], np.float32), uint64(reach[1])
     for row in range(start, stop):
         z, y = row // height, row % height
         for x in range(len(line)):
             line[x] = -np.inf
-        for plane in range(max(z - reach[0], 0), min(z + reach[0] + 1, depth)):
-            for other in range(max(y - reach[1], 0), min(y + reach[1] + 1, height)):
-                for x in range(uint64(width)):
-                    line[middle + x] = max(line[middle + x], sign * source[plane, other, x])
-        for offset in range(uint64(2 * reach[2] + 1)):
+        for other in range(max(y - reach[0], 0), min(y + reach[0] + 1, height)):
+            for x in range(uint64(width)):
+                line[middle + x] = max(line[middle + x], sign * source[z, other, x])
+        for offset in range(uint64(2 * reach[1] + 1)):
             for x in range(uint64(width)):
                 out[z, y, x] = max(out[z, y, x], line[offset + x]) if offset else line[x]
 
@@ -140,5 +139,8 @@ def _row_maxima(
 def local_maximum(values: Floats, reach: tuple[int, ...], sign: int = 1) -> Floats:
     """The greatest of `sign * values` within `reach` pixels along z, y and x."""
     source, out = np.ascontiguousarray(values, np.float32), np.empty(values.shape, np.float32)
-    in_ranges(_row_maxima, len(out) * values.shape[1], 4 * out.size, source, float32(sign), reach, out)
+    if reach[0] and len(out) > 1:  # along z first, with each plane as one long row
+        rows = source.reshape(1, len(out), -1)
+        source, sign = local_maximum(rows, (0, reach[0], 0), sign).reshape(out.shape), 1
+    in_ranges(_row_maxima, len(out) * values.shape[1], 4 * out.size, source, float32(sign), reach[1:], out)
     return out
