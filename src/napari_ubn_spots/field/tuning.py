@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..compute.arrays import Floats
+from ..compute.arrays import Floats, Mask, quantile
 from ..compute.filters import blur
 from ..compute.parallel import parallel_map
 from ..compute.progress import Progress
@@ -26,7 +26,7 @@ from .sweeps import link_flags
 _PLANE_LADDER = [(16.0, 1.5), (7.0, 1.8), (3.5, 2.2), (2.2, 3.0), (1.5, 4.0), (1.0, 6.0), (0.65, 8.0)]
 _VOLUME_LADDER = [(10.0, 0.3), (6.0, 1.0), (3.0, 1.3), (1.8, 2.2), (1.2, 3.5), (0.8, 6.0), (0.5, 8.0)]
 _TEXTURED = 4  # the first rung of either ladder that is meant for texture
-_TILE_COUNTS = 14, 96  # the larger only if the smaller leaves doubt
+_TILE_COUNTS = (14, 80), (8, 40)  # in a plane and in a volume; the larger only if the smaller leaves doubt
 _MOST_IMPORTANCE = 30.0  # times the median
 _NEGLIGIBLE = 0.016  # of the noise variance
 _EXTRA_NOISE = 0.5
@@ -84,7 +84,9 @@ def _errors(
     # Errors count in the image's units, up to a limit, so that one bright object cannot decide.
     signal = restore(blur(tiles.values, (0.0, 1.0, 1.0)), tiles.noise)
     importance = (noise_sd(signal, tiles.noise) / tiles.noise.sd) ** 2
-    importance = np.minimum(importance, _MOST_IMPORTANCE * np.median(importance)) * tiles.usable * stands_for
+    importance = (
+        np.minimum(importance, _MOST_IMPORTANCE * quantile(importance, 0.5)) * tiles.usable * stands_for
+    )
     importance /= max(importance.sum(), 1e-9)
 
     def errors(candidate: tuple[float, float]) -> Floats:
@@ -95,6 +97,14 @@ def _errors(
     return np.array(parallel_map(errors, candidates, 8 * len(candidates) * grid.size))
 
 
+def _may_win(errors: Floats) -> Mask:
+    """The candidates that are not clearly worse than the best."""
+    totals = errors.sum(1, dtype=float)
+    return np.asarray(
+        totals - totals.min() < _NEGLIGIBLE + 2 * np.linalg.norm(errors - errors[totals.argmin()], axis=1)
+    )
+
+
 def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) -> tuple[float, float]:
     """The smoothing and edge cost for `frames`, which have one shape."""
     if settings.engine == "article":  # it learns its own
@@ -103,16 +113,18 @@ def choose_prior(frames: list[Frame], settings: Settings, progress: Progress) ->
     if (wanted := settings.smoothing) is not None:
         return resolve(settings, *min(ladder, key=lambda rung: abs(np.log(rung[0] / wanted))))
     candidates = [resolve(settings, *rung) for rung in ladder]
-    for count in _TILE_COUNTS:
-        errors = _errors(frames, count, candidates, progress)
-        totals = errors.sum(1, dtype=float)
-        flat, textured = totals[:_TEXTURED].argmin(), _TEXTURED + totals[_TEXTURED:].argmin()
+    rungs, counts = np.arange(len(candidates)), _TILE_COUNTS[len(frames[0].values) > 1]
+    for count in counts:
+        errors = _errors(frames, count, [candidates[rung] for rung in rungs], progress)
+        totals, first = errors.sum(1, dtype=float), np.searchsorted(rungs, _TEXTURED)
+        flat, textured = totals[:first].argmin(), first + totals[first:].argmin()
         lead, doubt = totals[textured] - totals[flat], np.linalg.norm(errors[textured] - errors[flat])
-        if abs(lead - _NEGLIGIBLE) > 2 * doubt:
+        if abs(lead - _NEGLIGIBLE) > 2 * doubt or count == counts[-1]:
             break
+        rungs = np.union1d(rungs[_may_win(errors)], [flat, textured])
     # The noise estimate counts the finest texture as noise, which flatters smoothing: a tie goes to texture.
     if lead < _NEGLIGIBLE:
-        return candidates[int(textured)]
+        return candidates[int(rungs[textured])]
     # The smoothest that is not clearly worse than the best, since flat spots gain most from it later.
     slack = np.maximum(_NEGLIGIBLE, 1.5 * np.linalg.norm(errors - errors[flat], axis=1))
-    return candidates[int(np.argmax(totals - totals[flat] <= slack))]
+    return candidates[int(rungs[np.argmax(totals - totals[flat] <= slack)])]
