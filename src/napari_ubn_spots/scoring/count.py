@@ -40,7 +40,8 @@ def count_intervals(
     """The least and the greatest number of real spots in each of `groups`, given each candidate's `group`.
 
     Three things add in quadrature: each candidate's own doubt, the error in the log odds that all share,
-    and the spots that have no candidate, whose share is taken as exponential about its mean.
+    and the spots that have no candidate, whose share is taken as exponential about its mean. Objects that
+    are hidden under wrong outlines move the interval up, though in some images there are none.
     """
     normal, odds = NormalDist().inv_cdf((1 + level) / 2), logit(probability)
 
@@ -52,8 +53,8 @@ def count_intervals(
     fewer, more = (total(expit(odds + side * normal * error.shared_sd)) - expected for side in (-1, 1))
     missed = error.missed_share * expected
     most_missed = -np.log((1 - level) / 2) * missed
-    lower = expected - np.hypot(fewer, np.maximum(expected - low, 0))
-    upper = expected + np.sqrt(
-        more**2 + np.maximum(high - expected, 0) ** 2 + most_missed**2 + normal**2 * missed
-    )
+    hidden = error.hidden_share * expected + error.hidden_per_doubt * total(probability * (1 - probability))
+    below = fewer**2 + np.maximum(expected - low, 0) ** 2 + normal**2 * hidden + hidden**2
+    above = more**2 + np.maximum(high - expected, 0) ** 2 + most_missed**2 + normal**2 * (missed + hidden)
+    lower, upper = expected + hidden - np.sqrt(below), expected + hidden + np.sqrt(above)
     return np.rint(np.maximum(lower, 0)).astype(int), np.rint(upper).astype(int)

@@ -84,12 +84,10 @@ def taught_table(table: pd.DataFrame, noise: Columns, lesson: Lesson | None) -> 
 def narrowed(error: CountError, lesson: Lesson, hidden: float) -> CountError:
     """Answers tell the user's standard, which is most of the error that an image's candidates share.
 
-    The `hidden` share of spots counts as missed: a no to their outlines does not deny them.
+    The `hidden` share of spots still counts: a no to their outlines does not deny them.
     """
     left = math.sqrt(_OWN_ERROR * error.shared_sd**2 + lesson.doubt**2)
-    return error.model_copy(
-        update={"shared_sd": min(error.shared_sd, left), "missed_share": error.missed_share + hidden}
-    )
+    return error.model_copy(update={"shared_sd": min(error.shared_sd, left), "hidden_share": hidden})
 
 
 def hidden_share(table: pd.DataFrame) -> float:

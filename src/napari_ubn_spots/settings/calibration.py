@@ -17,6 +17,10 @@ class CountError(Record):
     """The SD of an error in the log odds that all candidates share."""
     missed_share: float = Field(default=0.0, ge=0)
     """For each real candidate, the spots that are expected to have none of their own."""
+    hidden_per_doubt: float = Field(default=0.0, ge=0)
+    """The objects that lie under wrong outlines, for each unit of the sum of `p * (1 - p)`."""
+    hidden_share: float = Field(default=0.0, ge=0)
+    """For each real candidate, those that lie under outlines that a lesson has made less likely."""
     unit_sd: float = Field(default=0.0, ge=0)
     """The relative error of the single spot's light, in which `molecules` are counted."""
 
