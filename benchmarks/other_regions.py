@@ -44,6 +44,7 @@ def without_field():
     with ExitStack() as stack:
         for module in ("napari_ubn_spots.regions.pipeline", "training.regions.rows"):
             stack.enter_context(patch(f"{module}.marginals", blurred_posterior))
+            stack.enter_context(patch(f"{module}.fit_field"))
         yield
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage, spatial
+from skimage import restoration
 
 from napari_ubn_spots import detect_spots, load_result, save_result
 from napari_ubn_spots.result.readings import other_reading
@@ -40,10 +41,20 @@ def f1(image, truth, **settings):
 
 
 def test_a_valley_parts_nuclei_whose_neck_alone_would_not(rng):
-    truth = discs([(y, x + side) for y, x in GRID for side in (-7, 8)], 13)
+    truth = discs([(y, x + side) for y, x in GRID for side in (-5, 6)], 13)
     seams, noise = np.isin(X, [60, 61, 120, 121, 180, 181]), rng.normal(size=SHAPE)
     assert f1(20 * soft((truth > 0) * (1 - 0.7 * seams)) + noise, truth) == 1
     assert len(detect_spots(20 * soft(truth > 0) + noise).table) < 18
+
+
+def test_a_dark_seam_parts_nuclei_that_are_pressed_into_one_oval(rng):
+    ovals = [np.hypot((Y - y) / 14, (X - x - 0.5) / 22) < 1 for y, x in GRID]
+    truth = sum(
+        oval * (2 * k + 1 + (x < X)) for k, (oval, (_, x)) in enumerate(zip(ovals, GRID, strict=True))
+    )
+    seams, noise = np.isin(X, [60, 61, 120, 121, 180, 181]), rng.normal(size=SHAPE)
+    assert f1(20 * soft((truth > 0) * (1 - 0.7 * seams)) + noise, truth) == 1
+    assert len(detect_spots(20 * soft(truth > 0) + noise).table) == 9
 
 
 def test_dim_nuclei_with_bright_patches_come_out_whole(rng):
@@ -79,6 +90,20 @@ def test_a_packed_volume_is_cut_into_its_nuclei(depth_step, rng):
     assert f1(image, truth, spacing=(depth_step, 1, 1)) > 0.9
 
 
+def test_flat_nuclei_are_found_in_the_light_that_they_spread_along_z(rng):
+    centres = [(12 * 2.5, y, x) for y in (16, 44, 72) for x in (16, 44, 72)]
+    truth = discs(centres, 10, (24, 88, 88), (2.5, 1, 1))
+    light = soft(truth > 0, (3, 1, 1)) + soft(truth > 0, (8, 3, 3))
+    assert f1(12 * light + rng.normal(size=truth.shape), truth) == 1
+
+
+def test_small_bright_vesicles_in_a_dark_stack_are_found(rng):
+    centres = [(rng.uniform(8, 24), y, x) for y in (15, 40, 65) for x in (15, 40, 65)]
+    truth = discs(centres, 3, (16, 80, 80), (2, 1, 1))
+    light = soft(np.append(0, rng.uniform(20, 80, 9))[truth], (0.8, 1, 1))
+    assert f1(rng.poisson(0.3 + light), truth, spacing=(2, 1, 1)) == 1
+
+
 def jpeg(image):
     file = io.BytesIO()
     Image.fromarray((image / 4).round().astype(np.uint8)).save(file, "JPEG", quality=70)
@@ -89,6 +114,8 @@ PROCESSING = {
     "JPEG": jpeg,
     "few grey levels": lambda image: (soft(image, 2) / 8).round(),
     "median": lambda image: ndimage.median_filter(image, 5),
+    "top hat": lambda image: ndimage.white_tophat(image, 41),
+    "rolling ball": lambda image: (image - restoration.rolling_ball(image, radius=25)).round(),
     "tile seams": lambda image: image + 5 * (X > 93) + 4 * (Y > 151),
 }
 
@@ -110,6 +137,16 @@ def test_the_reference_is_the_typical_object_or_else_the_noise(rng):
     assert (typical.radius, typical.brightness) == pytest.approx((15, 40), rel=0.2)
     np.testing.assert_allclose(result.table[["relative_size", "relative_brightness"]], 1, atol=0.3)
     assert blank.support < 0.5 < 10 < typical.support and blank.brightness < 5
+
+
+def test_a_frame_without_objects_does_not_set_the_background_of_those_with_some(rng):
+    image = 3 * (discs(GRID, 9) > 0) + rng.normal(size=SHAPE)
+    movie = np.stack([10 * soft(X > 60, 30) + rng.normal(size=SHAPE), image])
+    alone, second = detect_spots(image), detect_spots(movie, axes="TYX")
+    assert second.calibrations[1, 0].learned.background == pytest.approx(
+        alone.calibrations[0, 0].learned.background, abs=0.3
+    )
+    assert metrics.iou(second.labels[1] > 0, alone.labels > 0) > 0.98
 
 
 @pytest.fixture(scope="module")

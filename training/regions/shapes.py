@@ -51,7 +51,7 @@ def oval(rng: Rng, radius: float, volume: bool, elongation: float, wobble: float
         dents = np.sin(local @ waves + phases).sum(1) * (wobble / 1.6) if wobble else 0
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", local, local)) * np.exp(dents))
 
-    return Form(radii.max() * (1.05 + 2 * wobble), distance)
+    return Form(radii.max() * (1.05 + 2 * wobble) * max(flat, 1), distance)
 
 
 def figure(rng: Rng, radius: float, volume: bool, kind: str) -> Form:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from napari_ubn_spots.compute.arrays import Floats, Labels
 from napari_ubn_spots.compute.filters import blur
@@ -25,7 +26,7 @@ class Specimen(NamedTuple):
     radius: float
 
 
-def _canvas(rng: Rng, volume: bool, radius: float) -> tuple[tuple[int, ...], float]:
+def canvas(rng: Rng, volume: bool, radius: float) -> tuple[tuple[int, ...], float]:
     if not volume:
         side = np.clip(radius * log_uniform(rng, 7, 36), 30, 280 if radius < 20 else 460)
         return (1, int(side), int(side * rng.uniform(0.85, 1.2))), 1.0
@@ -36,28 +37,28 @@ def _canvas(rng: Rng, volume: bool, radius: float) -> tuple[tuple[int, ...], flo
     return (int(np.clip(side * rng.uniform(0.4, 0.8) / step, 5, 44)), int(side), int(side)), step
 
 
-def _count(shape: tuple[int, ...], step: float, radius: float, share: float) -> int:
+def covering(shape: tuple[int, ...], step: float, radius: float, share: float) -> int:
     """How many objects cover a `share` of the canvas."""
     each = 4.2 * radius**3 / step if shape[0] > 1 else 3.14 * radius**2
     return int(np.clip(np.ceil(share * np.prod(shape) / each), 1, 260))
 
 
-def _soften(light: Floats, sigma: float, step: float, stretch: float = 1.0) -> Floats:
+def soften(light: Floats, sigma: float, step: float, stretch: float = 1.0) -> Floats:
     return blur(light, (round(sigma * stretch / step, 1), round(sigma, 1), round(sigma, 1)))
 
 
-def _levels(rng: Rng, labels: Labels, spread: float) -> Floats:
+def levels(rng: Rng, labels: Labels, spread: float) -> Floats:
     """An image with each object's own brightness, within a factor of `exp(spread)` of 1."""
     return np.append(0, np.exp(rng.uniform(-spread, spread, labels.max()))).astype(np.float32)[labels]
 
 
 def _sizes(rng: Rng, volume: bool) -> tuple[tuple[int, ...], float, Floats]:
     """A canvas, its step in depth, and the radii of one population, of a mixture, or of a lone object."""
-    radius = log_uniform(rng, 2.2, 14) if volume else log_uniform(rng, 1.6, 40)
-    (shape, step), choice = _canvas(rng, volume, radius), rng.random()
+    radius = log_uniform(rng, 1.7, 14) if volume else log_uniform(rng, 1.4, 40)
+    (shape, step), choice = canvas(rng, volume, radius), rng.random()
     step = min(step, max(radius / 2, 1))
     if choice < 0.64:
-        count = _count(shape, step, radius, log_uniform(rng, 0.02, 1.0))
+        count = covering(shape, step, radius, log_uniform(rng, 0.02, 1.0))
         return shape, step, radius * np.exp(rng.uniform(-1, 1, count) * log_uniform(rng, 0.03, 0.5))
     if not volume and rng.random() < 0.6:
         shape = (1, *rng.integers(280, 450, 2).tolist())
@@ -83,20 +84,20 @@ def plain_objects(rng: Rng, volume: bool) -> Specimen:
     labels = place(
         rng, shape, step, forms, overlap * touch, rng.uniform(0, 0.6) * touch, gap * (not touch)
     ).labels
-    light = _levels(rng, labels, 0 if rng.random() < 0.4 else rng.uniform(0, 1.6))
+    light = levels(rng, labels, 0 if rng.random() < 0.4 else rng.uniform(0, 1.6))
     if rng.random() < 0.5:  # small objects are only seen if they are bright
         light *= (radius**2 / np.bincount(labels.ravel()).clip(1) * 3).clip(0.3, 100)[labels] ** rng.uniform(
             0, 0.35
         )
     if rng.random() < 0.12 and labels.max() > 3:  # one object that outshines all
         light[labels == rng.integers(labels.max()) + 1] *= log_uniform(rng, 5, 3000)
-    if rng.random() < 0.22 and (labels == 0).mean() > 0.6:  # objects of the other polarity
+    if rng.random() < 0.3 and (labels == 0).mean() > 0.6:  # objects of the other polarity
         is_dark = np.append(False, rng.random(labels.max()) < (1 if rng.random() < 0.25 else 0.5))[labels]
         light, labels = np.where(is_dark, -light, light), labels * ~is_dark
     if rng.random() < 0.15:
         light *= np.exp(rng.uniform(0.1, 0.4) * smooth_noise(rng, shape, rng.uniform(1, 3), step))
-    sigma = 0 if rng.random() < 0.35 else log_uniform(rng, 0.4, max(0.8, min(0.15 * radii.min(), 12)))
-    return Specimen(_soften(light, sigma, step), labels, step, radius)
+    sigma = 0 if rng.random() < 0.35 else log_uniform(rng, 0.4, max(1.1, min(0.15 * radii.min(), 12)))
+    return Specimen(soften(light, sigma, step, log_uniform(rng, 1, 2.2)), labels, step, radius)
 
 
 def _chromatin(rng: Rng, placed: Placed, radius: float, step: float) -> Floats:
@@ -120,6 +121,7 @@ def _chromatin(rng: Rng, placed: Placed, radius: float, step: float) -> Floats:
         stain *= (1.02 - distance**2) ** rng.uniform(0.1, 0.6)
     elif profile < 0.52:
         stain *= 1 + log_uniform(rng, 0.3, 2.5) * distance ** rng.uniform(3, 8)
+    stain **= 1 if rng.random() < 0.85 else 0.1
     return np.asarray(
         stain / np.median(stain[placed.labels > 0]) ** 0.7 / stain[placed.labels > 0].mean() ** 0.3
     )
@@ -136,7 +138,7 @@ def debris(rng: Rng, labels: Labels, radius: float, step: float) -> Floats:
                 rng, shape, step, (oval(rng, one, shape[0] > 1, 3, 0.25) for one in sizes), 0.5, 0.3
             )
             sigma = max(radius * size * softness * rng.uniform(0.4, 1.5), 0.6)
-            light += log_uniform(rng, *brightness) * _soften(_levels(rng, crumbs.labels, 0.8), sigma, step)
+            light += log_uniform(rng, *brightness) * soften(levels(rng, crumbs.labels, 0.8), sigma, step)
     return light
 
 
@@ -146,7 +148,7 @@ def surroundings(rng: Rng, labels: Labels, radius: float, step: float) -> Floats
     if rng.random() < 0.15:
         away = depth_inside(labels == 0, (step, 1.0, 1.0)) / radius
         cells = away * np.exp(0.5 * smooth_noise(rng, shape, radius, step)) < rng.uniform(0.4, 1.5)
-        light += log_uniform(rng, 0.04, 0.35) * _soften(
+        light += log_uniform(rng, 0.04, 0.35) * soften(
             cells.astype(np.float32), radius * log_uniform(rng, 0.05, 0.4), step
         )
     if rng.random() < 0.25:
@@ -158,40 +160,61 @@ def surroundings(rng: Rng, labels: Labels, radius: float, step: float) -> Floats
     return light
 
 
+def _seams(labels: Labels, width: int, step: float) -> Labels:
+    """1 where two objects meet, and up to `width` away."""
+    rims = np.zeros(labels.shape, np.int32)
+    for axis in range(3):
+        lines = labels.swapaxes(axis, 0)
+        rims.swapaxes(axis, 0)[1:] |= (lines[1:] != lines[:-1]) & (lines[1:] * lines[:-1] > 0)
+    return grow(rims, width, (step if len(labels) > 1 else np.inf, 1.0, 1.0))
+
+
+def _divided(rng: Rng, placed: Placed, step: float, share: float, skew: float = 0.2) -> Placed:
+    """A `share` of the objects cut in two across their length, as if two were pressed together."""
+    labels = placed.labels.copy()
+    for label, box in enumerate(ndimage.find_objects(placed.labels), 1):
+        if box and rng.random() < share and (own := placed.labels[box] == label).sum() > 60:
+            offsets = np.argwhere(own) * [step, 1, 1]
+            offsets -= offsets.mean(0)
+            longest = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+            along = offsets @ (longest + rng.normal(0, skew, 3))
+            labels[box][own] = np.where(
+                along > along.std() * rng.normal(0, skew / 1.5), label, labels.max() + 1
+            )
+    return Placed(labels, placed.distance)
+
+
 def nuclei(rng: Rng, volume: bool) -> Specimen:
     """One population of stained ovals, from sparse to tightly packed, among debris."""
     radius = log_uniform(rng, 4, 17) if volume else log_uniform(rng, 3.5, 55)
-    shape, step = _canvas(rng, volume, radius)
+    shape, step = canvas(rng, volume, radius)
     step, is_packed = min(step, radius / 2), rng.random() < (0.5 if volume else 0.25)
-    count = _count(shape, step, radius, rng.uniform(0.6, 1.8) if is_packed else log_uniform(rng, 0.03, 0.5))
+    count = covering(shape, step, radius, rng.uniform(0.6, 1.8) if is_packed else log_uniform(rng, 0.03, 0.5))
     radii = radius * np.exp(rng.normal(0, rng.uniform(0.04, 0.25), count))
     elongation, wobble = log_uniform(rng, 1.1, 3), log_uniform(rng, 0.01, 0.12)
-    flat = log_uniform(rng, max(0.25, 1.5 * step / radius), 1.4) if volume and rng.random() < 0.35 else 1.0
+    flat = log_uniform(rng, max(0.25, 1.5 * step / radius), 1.4) if volume and rng.random() < 0.45 else 1.0
     forms = (oval(rng, size, volume, elongation, wobble * log_uniform(rng, 0.5, 1.6), flat) for size in radii)
     has_seams = rng.random() < 0.6
     overlap = rng.uniform(0.1, 0.4) if is_packed else rng.uniform(0, 0.5 if has_seams else 0.25)
     placed = place(rng, shape, step, forms, overlap, rng.uniform(0, 0.8))
-    labels, steps = placed.labels, (step if volume else np.inf, 1.0, 1.0)
-    light: Floats = _levels(rng, labels, log_uniform(rng, 0.1, 1.0)) * _chromatin(rng, placed, radius, step)
+    if is_divided := radius > 7 and rng.random() < 0.15:
+        placed, has_seams = _divided(rng, placed, step, rng.uniform(0.15, 1)), True
+    labels = placed.labels
+    light: Floats = levels(rng, labels, log_uniform(rng, 0.03, 1.0)) * _chromatin(rng, placed, radius, step)
     if has_seams:  # a darker seam where two press together
-        rims = np.zeros(shape, np.int32)
-        for axis in range(3):
-            lines = labels.swapaxes(axis, 0)
-            rims.swapaxes(axis, 0)[1:] |= (lines[1:] != lines[:-1]) & (lines[1:] * lines[:-1] > 0)
-        light *= 1 - rng.uniform(0.15, 0.95) * grow(rims, int(radius * rng.uniform(0, 0.12)), steps)
+        width = int(radius * rng.uniform(0.04 * is_divided, 0.12))
+        light *= 1 - rng.uniform(0.5 if is_divided else 0.15, 0.95) * _seams(labels, width, step)
     if rng.random() < 0.5 and radius > 6:
         light += debris(rng, labels, radius, step)
     light += surroundings(rng, labels, radius, step)
     stretch = rng.uniform(1, 3.5)
-    light = _soften(light, log_uniform(rng, 0.5, max(0.9, 0.2 * radius)), step, stretch)
+    light = soften(light, log_uniform(rng, 0.5, max(0.9, 0.2 * radius)), step, stretch)
     if volume and rng.random() < 0.45:  # a widefield microscope's, which reaches far along the axis
         sigma = radius * log_uniform(rng, 0.1, 0.4)
-        light += log_uniform(rng, 0.5, 4) * _soften(
-            light, sigma, step, radius * rng.uniform(0.7, 2.5) / sigma
-        )
+        light += log_uniform(rng, 0.5, 4) * soften(light, sigma, step, radius * rng.uniform(0.7, 2.5) / sigma)
         light /= np.median(light[labels > 0]) - np.quantile(light, 0.1) + 0.1
     if rng.random() < (0.6 if volume else 0.35):  # haze from outside the focus
-        light += log_uniform(rng, 0.1, 2 if volume else 0.7) * _soften(
+        light += log_uniform(rng, 0.1, 2 if volume else 0.7) * soften(
             light, radius * log_uniform(rng, 0.3, 1), step, stretch
         )
     if volume and rng.random() < 0.3:
@@ -199,8 +222,56 @@ def nuclei(rng: Rng, volume: bool) -> Specimen:
     return Specimen(light, labels, step, radius)
 
 
+def patchy_nuclei(rng: Rng, volume: bool) -> Specimen:
+    """Nuclei whose stain lies mostly in a few bright patches, in loose colonies."""
+    radius = log_uniform(rng, 9, 32)
+    shape = (1, *[int(np.clip(radius * rng.uniform(13, 22), 160, 440))] * 2)
+    radii = radius * np.exp(rng.normal(0, 0.15, covering(shape, 1, radius, log_uniform(rng, 0.04, 0.3))))
+    elongation, wobble = log_uniform(rng, 1.1, 2), log_uniform(rng, 0.02, 0.08)
+    forms = (oval(rng, size, volume, elongation, wobble) for size in radii)
+    labels = place(rng, shape, 1, forms, rng.uniform(0, 0.1), rng.uniform(0, 0.8)).labels
+    patches = smooth_noise(rng, shape, radius * log_uniform(rng, 0.1, 0.3)) - rng.uniform(-0.5, 0.9)
+    stain = 1 + log_uniform(rng, 2, 16) * np.clip(patches * log_uniform(rng, 0.5, 2.5), 0, 1.5)
+    light = levels(rng, labels, rng.uniform(0.1, 0.7)) * stain
+    light = soften(light / light[labels > 0].mean(), log_uniform(rng, 0.7, 0.13 * radius), 1)
+    return Specimen(light, labels, 1.0, radius)
+
+
+def pairs(rng: Rng, volume: bool) -> Specimen:
+    """Objects that mostly come in twos, as after division. A neck or a dark seam tells that they are two."""
+    radius = log_uniform(rng, 4.5, 9 if volume else 26)
+    shape, step = canvas(rng, volume, 1.5 * radius)
+    step, share, has_neck = min(step, radius / 3), rng.uniform(0.3, 1.3), rng.random() < 0.6
+    elongation, nearest = log_uniform(rng, 1, 1.6), rng.uniform(0.5, 0.8)
+
+    def form() -> Form:
+        size = radius * np.exp(rng.normal(0, 0.1))
+        if not has_neck:
+            return oval(rng, 1.3 * size, volume, 1.5 * elongation, 0.02)
+        one, other = (oval(rng, size, volume, elongation, 0) for _ in range(2))
+        way = rng.normal(size=3).astype(np.float32) * np.array([volume, 1, 1], np.float32)
+        apart = way / np.linalg.norm(way) * size * rng.uniform(nearest, 1)
+        return Form(
+            one.reach + size, lambda at: np.minimum(one.distance(at - apart), other.distance(at + apart))
+        )
+
+    count = covering(shape, step, 1.4 * radius, log_uniform(rng, 0.06, 0.4))
+    placed = place(rng, shape, step, (form() for _ in range(count)), 0, gap=3)
+    light = levels(rng, placed.labels, log_uniform(rng, 0.01, 0.6))
+    placed = _divided(rng, placed, step, 1 if has_neck else share, 0.03 if has_neck else 0.2)
+    light *= levels(rng, placed.labels, log_uniform(rng, 0.01, 0.3))
+    if rng.random() < 0.5:
+        light *= _chromatin(rng, placed, radius, step)
+    if not has_neck or rng.random() < 0.5:
+        width = int(radius * rng.uniform(0, 0.13) + 0.3)
+        light *= 1 - rng.uniform(0.15 if has_neck else 0.5, 0.95) * _seams(placed.labels, width, step)
+    return Specimen(
+        soften(light, log_uniform(rng, 0.5, max(0.1 * radius, 1.2)), step), placed.labels, step, radius
+    )
+
+
 def blank(rng: Rng, volume: bool) -> Specimen:
-    shape, step = _canvas(rng, volume, rng.uniform(10, 30))
+    shape, step = canvas(rng, volume, rng.uniform(7, 19.9))
     return Specimen(np.zeros(shape, np.float32), np.zeros(shape, np.int32), step, 14)
 
 
@@ -225,8 +296,8 @@ def unevenly_lit(rng: Rng, specimen: Specimen) -> Specimen:
         field = (np.hypot(y, x)[None] + dents < rng.uniform(0.65, 1.1)) & np.ones(light.shape, bool)
         inside = labels * ~np.isin(labels, labels[~field])
         if len(np.unique(inside)) > 4:
-            cleared = _soften(((labels > 0) & (inside == 0)).astype(np.float32), 2, step) > 0.02
+            cleared = soften(((labels > 0) & (inside == 0)).astype(np.float32), 2, step) > 0.02
             light = np.where(cleared & (inside == 0), np.median(light[labels == 0]), light)
-            lit = _soften(field.astype(np.float32), log_uniform(rng, 0.7, 5), step)
+            lit = soften(field.astype(np.float32), log_uniform(rng, 0.7, 5), step)
             light, labels = (light + log_uniform(rng, 0.2, 3)) * lit, inside
     return Specimen(np.asarray(light, np.float32), labels, step, radius)

@@ -6,24 +6,27 @@ from napari_ubn_spots.compute.arrays import Array, Floats, Labels
 from napari_ubn_spots.compute.kernels import kernel
 from napari_ubn_spots.regions.propose import Readings
 
+_LEAST_SWALLOWED = 0.06  # of the set of pixels
+
 
 @kernel
 def _best_matches(owners: Labels, bounds: Array, sizes: Array) -> tuple[Floats, Array]:
-    overlaps, matches, shared = np.zeros(len(bounds)), np.zeros(len(bounds), np.int64), np.zeros(len(sizes))
+    overlaps, held, shared = np.zeros(len(bounds)), np.zeros(len(bounds), np.int64), np.zeros(len(sizes))
     for number in range(len(bounds)):
         own = owners[bounds[number, 0] : bounds[number, 1]]
         for label in own:
             shared[label] += 1
         for label in own:
-            overlap = shared[label] / (len(own) + sizes[label] - shared[label])
-            if label and overlap > overlaps[number]:
-                overlaps[number], matches[number] = overlap, label
+            if label and shared[label]:
+                overlap = shared[label] / (len(own) + sizes[label] - shared[label])
+                overlaps[number] = max(overlaps[number], overlap)
+                held[number] += shared[label] > max(sizes[label] / 2, _LEAST_SWALLOWED * len(own))
             shared[label] = 0
-    return overlaps, matches
+    return overlaps, held
 
 
 def match_readings(readings: Readings, truth: Labels) -> tuple[Floats, Array]:
-    """Each reading's IoU with the object that it matches best, and that object's label."""
+    """Each reading's IoU with the object that it matches best, and how many objects lie mostly in it."""
     shape, factors = readings.octave.values.shape, readings.octave.factors
     centres = (
         np.minimum(np.arange(n) * by + by // 2, most - 1)
@@ -34,8 +37,10 @@ def match_readings(readings: Readings, truth: Labels) -> tuple[Floats, Array]:
 
 
 def match_labels(labels: Labels, count: int, truth: Labels) -> tuple[Floats, Array]:
-    """The same for the labels 1 to `count` of an image."""
-    pixels = np.flatnonzero(labels)
-    pixels = pixels[np.argsort(labels.take(pixels), kind="stable")]
-    cuts = np.searchsorted(labels.take(pixels), np.arange(1, count + 2))
-    return _best_matches(truth.take(pixels), np.stack([cuts[:-1], cuts[1:]], 1), np.bincount(truth.ravel()))
+    """For the labels 1 to `count`, the IoU with the best matching object, and that object's label."""
+    sizes, pixels = np.bincount(truth.ravel()), np.flatnonzero(labels)
+    pairs = labels.take(pixels).astype(int) * len(sizes) + truth.take(pixels)
+    shared = np.bincount(pairs, minlength=(count + 1) * len(sizes)).reshape(count + 1, -1)[1:]
+    overlaps = shared / np.maximum(shared.sum(1, keepdims=True) + sizes - shared, 1)
+    overlaps[:, 0] = 0
+    return overlaps.max(1), overlaps.argmax(1)

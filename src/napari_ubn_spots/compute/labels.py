@@ -17,11 +17,11 @@ def neighbour_offsets(shape: tuple[int, ...]) -> Array:
 
 
 @inlined
-def find_root(parents: Labels, node: int) -> int:
+def find_root(parents: Labels, node: int | np.int64) -> int:
     while parents[uint64(node)] != node:
         parents[uint64(node)] = parents[uint64(parents[uint64(node)])]
         node = parents[uint64(node)]
-    return node
+    return int(node)
 
 
 @kernel
@@ -102,16 +102,37 @@ def depth_inside(mask: Mask, steps: Triple, deepest: float = _DEEPEST) -> Floats
 
 
 @kernel
-def depth_in_box(inside: Floats, steps: Triple) -> Floats:
-    """`depth_inside` for use within kernels, of a small box that holds 1 inside and 0 outside."""
-    depth, height, width = inside.shape
-    squares, out = inside * np.float32(_DEEPEST**2), np.empty_like(inside)
-    if depth > 1:
-        planes = (1, depth, height * width)
-        _sweep_rows(0, depth, squares.reshape(planes), steps[0], 0.0, out.reshape(planes))
-        squares, out = out, squares
-    _sweep_rows(0, depth * height, squares, steps[1], steps[2], out)
-    return np.asarray(np.sqrt(out))
+def depth_in_box(inside: Floats, steps: Triple, deepest: float) -> Floats:
+    """`depth_inside` for use within kernels, of a small box that holds 1 inside and 0 outside.
+
+    Each step away is tried for the whole box at once, since rows this short would not vectorise.
+    """
+    (depth, height, width), size = inside.shape, uint64(inside.size)
+    given, work = inside.reshape(-1), np.empty((3, inside.size), np.float32)
+    out, before, place = work[0], work[1], work[2]
+    for i in range(size):
+        out[i] = given[i] * np.float32(deepest * deepest)
+    for axis, stride in enumerate((height * width, width, 1)):
+        length, at = inside.shape[axis], uint64(0)
+        for _ in range((1, depth, depth * height)[axis] if length > 1 else 0):
+            for along in range(length):
+                for _ in range(stride):
+                    before[at], place[at], at = out[at], along, at + uint64(1)
+        for offset in range(1, length):
+            extra, shift, open_pixels = np.float32((offset * steps[axis]) ** 2), uint64(offset * stride), 0
+            for i in range(size - shift):
+                out[i] = min(out[i], before[i + shift] + extra if place[i + shift] > place[i] else out[i])
+            for i in range(size - shift):
+                j = i + shift
+                out[j] = min(out[j], before[i] + extra if place[j] > place[i] else out[j])
+            for i in range(size):
+                open_pixels += out[i] > extra
+            if open_pixels == 0:
+                break
+    for i in range(size):
+        out[i] = np.sqrt(out[i])
+    shaped: Floats = out.reshape(depth, height, width)
+    return shaped
 
 
 @kernel

@@ -1,6 +1,7 @@
 """From overlapping readings to the candidates: the best that do not overlap, each with its rivals."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from scipy.special import expit
 from ..compute.arrays import Array, Columns, Floats, Labels, Mask, Shape, Triple
 from ..compute.kernels import inlined, kernel
 
-LEAST_ODDS = -5.5  # a reading with lower log odds is no candidate, and no rival
+LEAST_ODDS = -4.8  # a reading with lower log odds is no candidate, and no rival
 _MOST_TAKEN = 0.3  # of a candidate, by better ones
 _SAMPLING = 4  # pixels between the places at which a coarse reading is tested for overlap
 _SAME = 0.6  # the IoU above which two readings are one
 _LARGEST_PIECE = 0.72
-_NONE = -9.0  # the log odds of a rival that does not exist
+_NONE = -7.0  # the log odds of a rival that does not exist
+_OF_RIVALS = "larger", "unfilled", "valley_share", "dip_share", "seam_evidence", "waist", "outer_neck"
 
 
 class Grid(NamedTuple):
@@ -36,11 +38,13 @@ class Scored:
     """For each reading, which of the `octaves` it is on."""
     pixels: Labels
     bounds: Array
-    features: Columns
     odds: Floats
     """The log odds that it is a good outline of one whole object."""
+    features: Columns
+    rows: Array
+    """Its row in `features`."""
 
-    @property
+    @cached_property
     def grids(self) -> Array:
         """For each reading, the shape of its octave and that octave's factors."""
         return np.array([(*one.shape, *one.factors) for one in self.octaves])[self.source]
@@ -48,9 +52,9 @@ class Scored:
 
 @inlined
 def _corner(pixel: int, grid: Array) -> tuple[int, int, int]:
-    """Where a pixel of an octave starts in the frame."""
+    """Where a pixel of an octave starts on the finest grid."""
     line = uint64(pixel) // uint64(grid[2])
-    plane = line // uint64(grid[1])
+    plane = line // uint64(grid[1]) if grid[0] > 1 else uint64(0)
     y, x = line - plane * uint64(grid[1]), uint64(pixel) - line * uint64(grid[2])
     return np.int64(plane) * grid[3], np.int64(y) * grid[4], np.int64(x) * grid[5]
 
@@ -58,17 +62,27 @@ def _corner(pixel: int, grid: Array) -> tuple[int, int, int]:
 @kernel
 def _overlaps(own: Labels, grid: Array, claims: Labels, shared: Floats, met: Array) -> int:
     """Add the pixels shared with each claim to `shared`, list those claims in `met`, and count them."""
-    (depth, height, width), count = claims.shape, 0
+    (depth, height, width), count, last, run = claims.shape, 0, -1, 0
     deep, tall, wide = min(grid[3], _SAMPLING), min(grid[4], _SAMPLING), min(grid[5], _SAMPLING)
-    for pixel in own:
-        first_z, first_y, first_x = _corner(pixel, grid)
-        for z in range(first_z + deep // 2, first_z + grid[3], deep):
-            for y in range(first_y + tall // 2, first_y + grid[4], tall):
-                for x in range(first_x + wide // 2, first_x + grid[5], wide):
-                    other = claims[min(z, depth - 1), min(y, height - 1), min(x, width - 1)]
-                    if other >= 0:
-                        met[count], count = other, count + (shared[other] == 0)
-                        shared[other] += deep * tall * wide
+    for down in range(deep // 2, grid[3], deep):
+        for below in range(tall // 2, grid[4], tall):
+            for right in range(wide // 2, grid[5], wide):
+                for at in range(len(own) + 1):
+                    other = -1
+                    if at < len(own):
+                        z, y, x = _corner(own[uint64(at)], grid)
+                        z, y, x = (
+                            min(z + down, depth - 1),
+                            min(y + below, height - 1),
+                            min(x + right, width - 1),
+                        )
+                        other = claims[uint64(z), uint64(y), uint64(x)]
+                    if other != last:
+                        if last >= 0:
+                            met[count], count = last, count + (shared[last] == 0)
+                            shared[last] += run * deep * tall * wide
+                        last, run = other, 0
+                    run += 1
     return count
 
 
@@ -143,16 +157,15 @@ def _best(readings: Array, groups: Array, count: int) -> Array:
     return np.where(first < np.iinfo(int).max, first, -1)
 
 
-def choose(scored: Scored, shape: tuple[int, ...]) -> Choice:
+def choose(scored: Scored) -> Choice:
     """Go from the best reading down, and take each that better ones leave room for."""
-    given, every = (scored.pixels, scored.bounds, scored.grids, shape), np.arange(len(scored.odds))
+    finest = min(scored.octaves, key=lambda grid: grid.number)  # overlaps are counted in its pixels
+    grids = scored.grids // (1, 1, 1, *finest.factors)
+    given, every = (scored.pixels, scored.bounds, grids, finest.shape), np.arange(len(scored.odds))
     taken, owners, shared = _claim(every, *given)
     chosen, candidate = np.flatnonzero(taken), np.append(np.cumsum(taken) - 1, -1)[owners]
-    sizes, count, odds = (
-        np.diff(scored.bounds)[:, 0] * given[2][:, 3:].prod(1),
-        taken.sum(),
-        np.append(scored.odds, _NONE),
-    )
+    sizes, count = np.diff(scored.bounds)[:, 0] * grids[:, 3:].prod(1), len(chosen)
+    odds = np.append(scored.odds, _NONE)
     holds = (shared[:, :2] > 0.5 * sizes[owners]) & ~taken[:, None]
     overlap = shared[:, 0] / (sizes + sizes[owners[:, 0]] - shared[:, 0])
     joins = holds.all(1) & (overlap < _LARGEST_PIECE)
@@ -164,16 +177,22 @@ def choose(scored: Scored, shape: tuple[int, ...]) -> Choice:
     def best(among: Mask) -> Array:
         return _best(every[among], candidate[among, 0], count)
 
+    def of(feature: str, rivals: Array) -> Floats:
+        return np.where(rivals >= 0, scored.features[feature][scored.rows[rivals]], 0)
+
     union = _best(every[joins].repeat(2), candidate[joins].ravel(), count)
     later = pieces != _best(pieces, piece_of, count)[piece_of]
     tighter, looser = best(is_tight & (overlap < _SAME)), best(alone & holds[:, 0] & (overlap < _SAME))
     agrees, is_astride = alone & (overlap > _SAME), ~taken & (shared[:, 1] > 0.2 * sizes)
     agreement = np.bincount(candidate[agrees, 0], expit(scored.odds[agrees]), count)
+    second = _best(pieces[later], piece_of[later], count)
     rivalry = {
+        **{f"piece_{name}": of(name, second) for name in _OF_RIVALS},
+        **{f"union_{name}": of(name, union) for name in _OF_RIVALS},
         "odds": odds[chosen],
         "union_odds": odds[union],
         "first_piece_odds": odds[_best(pieces, piece_of, count)],
-        "second_piece_odds": odds[_best(pieces[later], piece_of[later], count)],
+        "second_piece_odds": odds[second],
         "tighter_odds": odds[tighter],
         "looser_odds": odds[looser],
         "astride_odds": odds[_best(every[is_astride].repeat(2), candidate[is_astride].ravel(), count)],

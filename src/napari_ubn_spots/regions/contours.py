@@ -27,11 +27,11 @@ def brightest_first(values: Floats, pixels: Array) -> Labels:
 
 
 @inlined
-def _release(sums: Floats, slot: int, ends: Labels, areas: list[tuple[np.int64, np.int64]]) -> None:
-    """Propose the area that a branch has been holding as its steepest."""
-    if sums[slot, _HELD_AREA]:
-        areas.append((np.int64(ends[slot, 0]), np.int64(sums[slot, _HELD_AREA])))
+def _release(sums: Floats, slot: int, ends: Labels, areas: Labels, count: int) -> int:
+    """Add to the `count` of `areas` the one that a branch has been holding as its steepest, if any."""
+    areas[count, 0], areas[count, 1] = ends[slot, 0], sums[slot, _HELD_AREA]
     sums[slot, _HELD_AREA] = sums[slot, _HELD_STEEPNESS] = 0
+    return count + 1 if areas[count, 1] else count
 
 
 @kernel
@@ -48,10 +48,10 @@ def steep_areas(
     # A branch's pixels are a linked list that only grows at its end, so an earlier area is a stretch of it.
     roots, ends = np.empty(len(order), np.int32), np.empty((len(order), 2), np.int32)
     sums, peaks = np.empty((len(order), _HELD_STEEPNESS + 1)), 0
-    areas, is_volume = [(np.int64(0), np.int64(0))][:0], faces[0] > 0
+    areas, count, is_volume = np.empty((len(order) + 1, 2), np.int32), 0, faces[0] > 0
     for pixel in order:
         own, outline, fall, border = -1, 0.0, 0.0, 0.0
-        for side in range(6):
+        for side in range(0 if is_volume else 2, 6):
             if not flags[uint64(pixel)] >> side & 1:
                 border += faces[side]
                 continue
@@ -65,7 +65,7 @@ def steep_areas(
             if own < 0 or sums[other, _AREA] > sums[own, _AREA]:
                 own, other = other, own
             if other >= 0:
-                _release(sums, other, ends, areas)
+                count = _release(sums, other, ends, areas, count)
                 roots[other], following[ends[own, 1]], ends[own, 1] = own, ends[other, 0], ends[other, 1]
                 for column in range(_STEEPEST):
                     sums[own, column] += sums[other, column]
@@ -85,7 +85,7 @@ def steep_areas(
         steepness, thickness = (sums[own, _FALL] / outline) ** 2, area / (outline + sums[own, _BORDER])
         sums[own, _STEEPEST] = max(sums[own, _STEEPEST], steepness)
         if area > growth * sums[own, _HELD_AREA]:
-            _release(sums, own, ends, areas)
+            count = _release(sums, own, ends, areas, count)
         gentlest = (
             _GENTLEST_NETWORK
             if outline > _NETWORK * thickness * (14 * thickness if is_volume else 1)
@@ -95,13 +95,13 @@ def steep_areas(
         if area >= small and thin <= thickness <= thick and steepness > to_beat:
             sums[own, _HELD_AREA], sums[own, _HELD_STEEPNESS] = area, steepness
     for slot in range(peaks):
-        _release(sums, slot, ends, areas)
-    starts = np.zeros(len(areas) + 1, np.int64)
-    for number in range(len(areas)):
-        starts[number + 1] = starts[number] + areas[number][1]
+        count = _release(sums, slot, ends, areas, count)
+    starts = np.zeros(count + 1, np.int64)
+    for number in range(count):
+        starts[number + 1] = starts[number] + areas[number, 1]
     pixels = np.empty(starts[-1], np.int32)
-    for number in range(len(areas)):
-        pixel = areas[number][0]
+    for number in range(count):
+        pixel = areas[number, 0]
         for at in range(starts[number], starts[number + 1]):
             pixels[at], pixel = pixel, following[uint64(pixel)]
     return pixels, starts

@@ -54,6 +54,8 @@ def overwrite_flat_spots(
     allowance = _FIELD_OVERFIT * frame.noise.correlation * zones.sizes
     is_flat = zones.sum(excess, excess) - along**2 / pixels < zones.sum(residual, residual) + allowance
     sign = levels.sign * (real & is_flat & (levels.sign * along > 0))
+    if not sign.any():
+        return
     spots = np.stack([sign, along / pixels, np.sqrt(2 * frame.noise.correlation / pixels)], 1)
     given = outlines.zones, frame.values, excess, outlines.odds
     each_pixel(_overwrite, (*given, posterior.mean, posterior.sd, posterior.jump, posterior.odds), spots)

@@ -1,8 +1,10 @@
 """The frame at full resolution and at each half of it, so that an object is judged where it is a few pixels
 thick. Large and small objects then look alike, and cost alike."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy import float32, uint64
@@ -18,6 +20,7 @@ from ..field.sweeps import link_flags
 from ..image.frame import ALIGNMENT, Frame
 
 _FINE, _BROAD = 0.7, 2.2  # pixels
+_BAND, _FINEST_BAND = (1.25, 2.0), (1.2, 1.8)  # the SDs of a difference of Gaussians, in an octave's pixels
 _SMALLEST_GRID = 8  # pixels along the longer side of a plane
 
 
@@ -38,9 +41,10 @@ class Octave:
     values: Floats
     smooth: Floats
     """The values denoised: on the two finest grids, with the edges that the field found kept sharp."""
-    median: Floats
-    spread: Floats
-    """The field's posterior median and SD. The SD rises where links are broken."""
+    band: Floats
+    """A difference of Gaussians, over the SD that the noise has in it."""
+    field: tuple[Floats, Floats] | None = None
+    """On those two grids, the posterior's median and SD. The SD rises where links are broken."""
 
     @property
     def dimensions(self) -> int:
@@ -78,43 +82,71 @@ def _denoised(values: Floats, median: Floats, variance: float, steps: Triple) ->
     return smooth
 
 
-def _halved(finer: Octave, with_field: bool) -> Octave:
+@lru_cache(256)
+def _band_gain(sigmas: tuple[float, float], steps: Triple) -> float:
+    """The SD that a difference of Gaussians leaves of unit white noise."""
+    point = np.zeros((25 if np.isfinite(steps[0]) else 1, 25, 25), np.float32)
+    point[len(point) // 2, 12, 12] = 1
+    return float(np.linalg.norm(np.subtract(*(blur(point, in_pixels(sigma, steps)) for sigma in sigmas))))
+
+
+def _band(values: Floats, sigmas: tuple[float, float], steps: Triple, noise: float) -> Floats:
+    band, broad = (blur(values, in_pixels(sigma, steps)) for sigma in sigmas)
+    band -= broad
+    band *= float32(1 / (noise * _band_gain(sigmas, steps)))
+    return band
+
+
+def _halved(finer: Octave) -> Octave:
     z, y, x = by = tuple(2 if step < 1.5 else 1 for step in finer.steps)
-    values = halve(finer.values, by)
+    values, noise = halve(finer.values, by), finer.noise / math.sqrt(z * y * x)
     depth_step = finer.steps[0] * z / 2 if len(values) > 1 else np.inf
     steps = depth_step, finer.steps[1] * y / 2, finer.steps[2] * x / 2
-    is_sharp = with_field and finer.number == 0
-    smooth = halve(finer.smooth, by) if is_sharp else blur(values, same_noise_as(0.9, steps))
     return Octave(
         finer.number + 1,
         finer.sign,
-        tuple(np.multiply(finer.factors, by).tolist()),
+        tuple(map(operator.mul, finer.factors, by)),
         steps,
-        finer.noise / float(np.sqrt(np.prod(by))),
+        noise,
         np.ones(values.shape, bool) if finer.present.all() else halve(finer.present, by) > 0.5,
         values,
-        smooth,
-        *((halve(finer.median, by), halve(finer.spread, by)) if with_field else (smooth, smooth)),
+        blur(values, same_noise_as(0.9, steps)),
+        _band(values, _BAND, steps, noise),
     )
 
 
-def build_octaves(frame: Frame, posterior: Posterior | None, sign: int) -> list[Octave]:
-    """From the finest grid to the coarsest. `sign` is 1 for bright objects and -1 for dark ones.
-
-    Without a posterior, as in the calibration, the full resolution is left out.
-    """
+def _full_octave(frame: Frame, sign: int) -> Octave:
+    """The frame's own grid, with nothing worked out yet. `sign` is 1 for bright objects and -1 for dark."""
+    values = frame.values if sign > 0 else -frame.values
     y, x = (step if np.isfinite(step) else 1.0 for step in frame.steps[1:])
-    values, steps = frame.values if sign > 0 else -frame.values, (frame.steps[0], y, x)
-    smooth = median = spread = values
-    if posterior is not None:
-        median, spread = posterior.median(), posterior.sd
-        median = median if sign > 0 else np.negative(median, out=median)
-        smooth = _denoised(values, median, posterior.least_variance, steps)
-    octaves = [
-        Octave(0, sign, (1, 1, 1), steps, frame.independent_sd, frame.present, values, smooth, median, spread)
-    ]
-    while len(octaves) < 3 or (
-        2 ** len(octaves) <= ALIGNMENT and max(octaves[-1].values.shape[1:]) >= 2 * _SMALLEST_GRID
+    steps = frame.steps[0], y, x
+    return Octave(0, sign, (1, 1, 1), steps, frame.independent_sd, frame.present, values, values, values)
+
+
+def plain_octaves(frame: Frame, sign: int) -> list[Octave]:
+    """From half the resolution to the coarsest grid, without the field."""
+    octaves = [_halved(_full_octave(frame, sign))]
+    while len(octaves) < 2 or (
+        2 ** len(octaves) < ALIGNMENT and max(octaves[-1].values.shape[1:]) >= 2 * _SMALLEST_GRID
     ):
-        octaves.append(_halved(octaves[-1], posterior is not None))
-    return octaves[posterior is None :]
+        octaves.append(_halved(octaves[-1]))
+    return octaves
+
+
+def field_octaves(frame: Frame, posterior: Posterior, half: Octave) -> tuple[Octave, Octave]:
+    """The two finest octaves as the field shows them. The finest has no band until `with_band`."""
+    full, median = _full_octave(frame, half.sign), posterior.median()
+    median = median if half.sign > 0 else np.negative(median, out=median)
+    smooth = _denoised(full.values, median, posterior.least_variance, full.steps)
+    halved = [halve(image, half.factors) for image in (smooth, median, posterior.sd)]
+    return (
+        replace(full, smooth=smooth, field=(median, posterior.sd)),
+        replace(half, smooth=halved[0], field=(halved[1], halved[2])),
+    )
+
+
+def with_band(octave: Octave) -> Octave:
+    """The finest octave's band is costly, so it is made only if that octave is read."""
+    if octave.number:
+        return octave
+    return replace(octave, band=_band(octave.values, _FINEST_BAND, octave.steps, octave.noise))

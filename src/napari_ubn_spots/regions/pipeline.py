@@ -9,7 +9,7 @@ from ..compute.parallel import both, pixelwise
 from ..compute.progress import Progress
 from ..compute.runs import Runs
 from ..field.fit import fit_field
-from ..field.intervals import marginals, quantile_images
+from ..field.intervals import Posterior, marginals, quantile_images
 from ..field.rims import side_probability
 from ..image.frame import Frame
 from ..result import FrameResult
@@ -19,35 +19,43 @@ from .calibration import SIGNS
 from .candidates import find_candidates
 from .flat import overwrite_flat_spots
 from .measure import measure_regions, size_variance
+from .overview import overviews
 from .rivals import other_readings
-from .score import Scorers, candidate_probability
+from .score import Scorers
 
-_LEAST_PROBABILITY = 0.02  # below this a candidate is not worth a row
-_LEAST_SCORE = 3.0  # a measured contrast of fewer standard errors casts doubt, whatever the reading was like
+LEAST_PROBABILITY = 0.02  # below this a candidate is not worth a row
 
 
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
     fitted = 0.25 if settings.engine == "builtin" else 0.95
-    field, rest = fit_field(frame, calibration, settings, progress.part(0, fitted)), progress.part(fitted, 1)
-    posterior = marginals(frame, field, calibration, rest.part(0, 0.15))
-    del field
+    rest = progress.part(fitted, 1)
+
+    def fit() -> Posterior:
+        field = fit_field(frame, calibration, settings, progress.part(0, fitted))
+        return marginals(frame, field, calibration, rest.part(0, 0.15))
+
+    signs, work = SIGNS[settings.polarity], 0 if frame.surveyed else 32 * frame.values.size
+    posterior, each_sign = both(fit, lambda: overviews(frame, signs), work)
 
     rest.step(0.15, "Finding the spots")
     reference, scorers = calibration.learned, Scorers.shipped()
     assert isinstance(reference, RegionReference)
-    found = find_candidates(frame, posterior, reference, SIGNS[settings.polarity], scorers.readings, rest)
-    probability = np.append(0, candidate_probability(found.features, scorers.candidates))
+    found = find_candidates(frame, posterior, reference, each_sign, scorers.readings, rest)
+    probability = np.append(0, expit(scorers.candidates.log_odds(found.features)))
 
     rest.step(0.65, "Outlining the spots")
-    outlines = found.outlined(frame, expit(scorers.heights.log_odds(found.features)))
+    outlines = found.outlined(
+        frame, *(expit(one.log_odds(found.features)) for one in (scorers.heights, scorers.tapers))
+    )
     overwrite_flat_spots(frame, posterior, outlines, found.levels, probability > 0.5)
+    scored, choice, glow = found.scored, found.choice, found.levels.glow
+    del found
     labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
-    kept = (probability >= _LEAST_PROBABILITY) & (Runs(labels, outlines.runs.count).sizes > 0)
-    labels, inside = relabel(labels, kept), side_probability(outlines.odds)
-    variance = size_variance(outlines.runs, inside, found.levels.glow)[kept]
+    kept = (probability >= LEAST_PROBABILITY) & (Runs(labels, outlines.runs.count).sizes > 0)
+    inside = side_probability(outlines.odds)
+    variance, labels = size_variance(outlines.runs, inside, glow)[kept], relabel(labels, kept)
     pixelwise(np.multiply, inside, look_up(probability * kept, outlines.zones), out=inside)
-    scored, choice = found.scored, found.choice
-    del found, outlines
+    del outlines
 
     rest.step(0.85, "Measuring the spots")
     table, images = both(
@@ -55,10 +63,6 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
         lambda: quantile_images(frame, posterior, settings.level),
         8 * frame.values.size,
     )
-    trust = np.where(table["probability"] > 0.5, np.fmin(table["score"] / _LEAST_SCORE, 1) ** 2, 1)
-    table["probability"] = table["probability"] * trust
-    if (trust < 1).any():
-        inside *= look_up(np.append(1, trust), labels)
     table |= other_readings(scored, choice, np.flatnonzero(kept[1:]), table)
     return FrameResult(images | {"probability": inside}, labels, table)
 

@@ -6,25 +6,28 @@ follow valleys and need no common level, which suits crowds, and dim objects bes
 """
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import chain, pairwise
+from functools import partial
 
 import numpy as np
 
-from ..compute.arrays import Array, Floats, Labels, Mask, Triple
-from ..compute.filters import blur, in_pixels, local_maximum
-from ..compute.parallel import parallel_map
+from ..compute.arrays import Array, Floats, Labels, Mask
+from ..compute.filters import blur, local_maximum
+from ..compute.parallel import in_ranges, parallel_map
 from ..compute.resampling import halve, interpolate
 from .contours import brightest_first, steep_areas
-from .cuts import Stretch, cut, cut_at_necks
+from .cuts import FEWEST_PIXELS, cut, cut_at_necks, slopes_of_peaks
 from .octaves import Octave
 
-_BLURS = 1.2, 1.7, 2.4, 3.4  # pixels of the octave; the finest serves the finest octave alone
-_BLOB_RIM, _BLOB_PEAK = 1.0, 3.6  # SDs that noise has in a difference of Gaussians
+_BLOB_RIM, BLOB_PEAK = 1.0, 3.6  # SDs that noise has in an octave's band
 _TRIM = 0.1  # of a blob's peak; its zero lies outside the object
 _LOWEST_CONTOUR, _GENTLEST_CONTOUR = 0.8, 0.25  # noise SDs above the floor, and noise SDs a pixel
-_FEWEST_PIXELS = 4, 12  # on the two finest octaves, and on those whose small objects a finer one has
-_THICKEST = 5.0  # area for each face of the outline; a disc has 0.39 of its radius
+# On the two finest octaves, and on those whose small objects a finer one has.
+_FEWEST_PIXELS = FEWEST_PIXELS, 12
+_SMALLEST_CUT = 20, 45  # likewise
+_LARGEST_BLOB = 8.0  # its radius in pixels; the next octave has the larger ones
+_THICKEST = 4.2  # area for each face of the outline; a disc has 0.39 of its radius
+Part = tuple[Labels, Labels, Floats]
+"""The `pixels`, `bounds` and `necks` of one source's readings."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,8 @@ class Readings:
     pixels: Labels
     bounds: Array
     necks: Floats
-    """For each, the saddles within it and to its neighbour: see `Stretch`."""
-    blur: Floats
-    """For a blob, the SD of its finer Gaussian. For a contour, 0."""
-    band: Floats
-    """An image: the middle difference of Gaussians."""
-
-
-@lru_cache(256)
-def band_gain(fine: float, broad: float, steps: Triple) -> float:
-    """The SD that a difference of Gaussians leaves of unit white noise."""
-    point = np.zeros((25 if np.isfinite(steps[0]) else 1, 25, 25), np.float32)
-    point[len(point) // 2, 12, 12] = 1
-    return float(np.linalg.norm(blur(point, in_pixels(fine, steps)) - blur(point, in_pixels(broad, steps))))
-
-
-def middle_band_sd(octave: Octave) -> float:
-    """The SD of noise in `Readings.band`."""
-    return octave.noise * band_gain(_BLURS[1], _BLURS[2], octave.steps)
+    """For each, the saddles within it and to its neighbour: each as a share of the lower peak."""
+    is_blob: Mask
 
 
 def _floor(octave: Octave) -> Floats:
@@ -64,10 +51,9 @@ def _floor(octave: Octave) -> Floats:
     return interpolate(interpolate(blur(opened, (0.0, 1.5, 1.5)), lows.shape), octave.smooth.shape)
 
 
-def _contours(
-    octave: Octave, is_finest: bool, is_coarsest: bool, negligible: float, sought: Mask
-) -> tuple[Labels, list[Stretch]]:
+def _contours(octave: Octave, is_coarsest: bool, negligible: float, sought: Mask, is_cut: bool) -> Part:
     """Objects too thin or too thick for this octave are left to the others, if there are any."""
+    is_finest = octave.number == 1
     heights = octave.smooth - (octave.smooth.min() if is_coarsest else _floor(octave))
     lowest = max(_LOWEST_CONTOUR * octave.noise, negligible * (3 if is_finest else 1))
     above, noise = np.flatnonzero((heights > lowest) & sought), max(octave.noise, negligible)
@@ -78,54 +64,60 @@ def _contours(
         6 if is_finest else 20,
         0 if is_finest else 0.9 * share,
         np.inf if is_coarsest else _THICKEST * share,
-        1.5 if in_plane else 1.7,
+        1.9 if in_plane else 2.25,
     ]
     faces = np.repeat(1 / np.array(octave.steps), 2)
     pixels, starts = steep_areas(brightest_first(flat, above), flat, *octave.links, faces, np.array(limits))
-    return pixels, cut_at_necks(pixels, starts, heights, octave.steps, *octave.links)
+    smallest = _SMALLEST_CUT[not is_finest] * (octave.dimensions - 1) if is_cut else flat.size + 1
+    given = pixels, starts, heights, octave.steps, *octave.links, smallest
+    bounds, necks = zip(*in_ranges(cut_at_necks, len(starts) - 1, 32 * len(pixels), *given), strict=True)
+    return pixels, np.concatenate(bounds), np.concatenate(necks)
 
 
-def _blobs(octave: Octave, band: Floats, sd: float, sought: Mask) -> tuple[Labels, list[Stretch]]:
-    # Most pixels above the rim are noise, far from any peak that counts.
-    near_peak = local_maximum(band * sought, (round(3 / octave.steps[0]), 3, 3)) > _BLOB_PEAK * sd
-    pixels = np.flatnonzero((band > _BLOB_RIM * sd) & sought & near_peak).astype(np.int32)
-    places = np.full(band.size, -1, np.int32)
-    return pixels, cut(pixels, band.take(pixels), places, *octave.links, _BLOB_PEAK * sd, _TRIM)
+def _blobs(octave: Octave, sd: float, sought: Mask, largest: float) -> Part:
+    flat, places, peak = octave.band.reshape(-1), np.full(sought.size, -1, np.int32), BLOB_PEAK * sd
+    pixels = slopes_of_peaks(flat, sought.reshape(-1), *octave.links, peak, _BLOB_RIM * sd, places)
+    bounds, necks = np.empty((len(pixels), 2), np.int32), np.empty((len(pixels), 2), np.float32)
+    count = cut(pixels, flat[pixels], places, *octave.links, peak, _TRIM, bounds, necks)
+    kept = np.flatnonzero(bounds[:count, 1] - bounds[:count, 0] <= largest)
+    return pixels, bounds[kept], necks[kept]
 
 
 def _at_rim(settled: Mask, octave: Octave, pixels: Labels, bounds: Array) -> Mask:
     """Whether four pixels from all through each reading lie next to what is `settled`."""
-    near = local_maximum(settled.astype(np.float32), (round(3 / octave.steps[0]), 3, 3))
-    samples = bounds[:, :1] + (np.diff(bounds) * [0.1, 0.4, 0.6, 0.9]).astype(int)
-    return np.asarray(near.take(pixels[samples]).all(1))
+    samples = pixels[bounds[:, :1] + (np.diff(bounds) * [0.1, 0.4, 0.6, 0.9]).astype(int)]
+    places, near = np.unravel_index(samples, settled.shape), np.zeros(samples.shape, bool)
+    for axis, stride in enumerate(octave.links[1][1::2]):
+        if reach := round(3 / octave.steps[axis]):
+            near |= settled.take(samples - stride * np.minimum(places[axis], reach))
+            near |= settled.take(samples + stride * np.minimum(settled.shape[axis] - 1 - places[axis], reach))
+    return np.asarray(near.all(1))
 
 
 def propose(
-    octave: Octave, octaves: list[Octave], negligible: float = 0.0, settled: Mask | None = None
+    octave: Octave,
+    is_coarsest: bool,
+    negligible: float = 0.0,
+    settled: Mask | None = None,
+    is_quick: bool = False,
 ) -> Readings:
-    """The readings of one of the `octaves`. The finest has blobs alone: contours would cost too much there.
+    """The readings of one octave. The full resolution has blobs alone: contours would cost too much there.
 
     Nothing is proposed that noise of the SD `negligible` could have made, nor in or at the rim of what is
-    `settled` already.
+    `settled` already. A survey `is_quick`: it leaves contours uncut.
     """
-    rank, noise = octave.number - octaves[0].number, max(octave.noise, negligible)
     sought = octave.present if settled is None else octave.present & ~settled
-    sigmas = _BLURS[rank > 0 :]
-    blurred = (blur(octave.values, in_pixels(sigma, octave.steps)) for sigma in sigmas)
-    bands = [np.subtract(fine, broad, out=fine) for fine, broad in pairwise(blurred)]
-    jobs = (
-        {0.0: partial(_contours, octave, rank == 1, octave is octaves[-1], negligible, sought)}
-        if rank
-        else {}
-    )
-    for (fine, broad), band in zip(pairwise(sigmas), bands, strict=True):
-        jobs[fine] = partial(_blobs, octave, band, noise * band_gain(fine, broad, octave.steps), sought)
-    each, stretches = zip(*parallel_map(lambda job: job(), jobs.values(), 32 * sought.size), strict=True)
+    radius = np.inf if is_coarsest else _LARGEST_BLOB * (1 if octave.number else 0.75)
+    largest = np.pi * radius**2 * (max(radius / octave.steps[0], 1))
+    jobs = [partial(_blobs, octave, max(negligible / octave.noise, 1.0), sought, largest)]
+    if octave.number:
+        jobs.append(partial(_contours, octave, is_coarsest, negligible, sought, not is_quick))
+    each, stretches, necks = zip(*parallel_map(lambda job: job(), jobs, 40 * sought.size), strict=True)
     counts, pixels = [len(some) for some in stretches], np.concatenate(each)
-    table = np.fromiter(chain.from_iterable(chain(*stretches)), float).reshape(-1, 4)
-    bounds = table[:, :2].astype(int) + np.cumsum([0, *map(len, each[:-1])]).repeat(counts)[:, None]
+    bounds = np.concatenate(stretches) + np.cumsum([0, *map(len, each[:-1])]).repeat(counts)[:, None]
     kept = bounds[:, 1] - bounds[:, 0] >= _FEWEST_PIXELS[octave.number > 1]
     if settled is not None:
         kept &= ~_at_rim(settled, octave, pixels, bounds)
-    sources = np.repeat(list(jobs), counts)
-    return Readings(octave, pixels, bounds[kept], table[kept, 2:], sources[kept], bands[-2])
+    return Readings(
+        octave, pixels, bounds[kept], np.concatenate(necks)[kept], np.flatnonzero(kept) < counts[0]
+    )

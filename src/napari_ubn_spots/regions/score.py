@@ -1,11 +1,10 @@
 """Score: how likely each reading is one whole real object, by networks that ship already fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from ..compute.arrays import Array, Columns, Floats, Labels, Mask
 from ..compute.kernels import kernel
@@ -14,18 +13,15 @@ from ..compute.progress import Progress
 from ..compute.resampling import enlarge
 from ..result.rows import join_rows, row_count, take_rows
 from ..scoring.scorer import Scorer, shipped_scorer
-from ..settings import NoiseModel
 from ..settings.regions import RegionReference
 from .choose import LEAST_ODDS, Grid, Scored
-from .describe import describe, measure_readings
-from .octaves import Octave
-from .propose import Readings, propose
-from .reference import compare, negligible_noise
+from .octaves import Octave, with_band
+from .overview import Described, Overview
+from .propose import Readings
+from .reference import compare, is_needless, negligible_noise
 
 _SURE, _VERY_SURE = 1.5, 2.5  # log odds of a good outline; a very sure object counts as twice its size
-# The network's odds hold for images like those it was fitted to. Another lab's shift them by an unknown
-# amount, and averaging over shifts with an SD of 1.6 draws log odds towards 0 by this factor.
-_CAUTION = 0.7
+_BLOCK = 1024  # readings
 _AMPLE_RADIUS = 9.0  # pixels of an octave; the octave above has shown such an object, and its halves, well
 
 
@@ -37,6 +33,8 @@ class Scorers:
     """Ranks the readings, by the odds that each is a good outline of one whole object."""
     heights: Scorer
     """For a chosen reading, how far up its edge the outline lies."""
+    tapers: Scorer
+    """In a stack, how much higher it lies at the top and the bottom, to which the optics spread light."""
     candidates: Scorer
     """The probability that it is one whole real object, knowing also how its rivals fared."""
 
@@ -45,34 +43,18 @@ class Scorers:
         return cls(*(shipped_scorer(f"regions_{one.name}") for one in fields(cls)))
 
 
-def candidate_probability(features: Columns, scorer: Scorer) -> Floats:
-    """The probability that each chosen reading is one whole object.
-
-    An object that is plainly there, as large and as strong as the typical one, may still be in doubt as one
-    or two. To lose it from the mask is worse than to outline it wrongly, so it is kept, as the least sure.
-    """
-    probability = expit(_CAUTION * scorer.log_odds(features))
-    is_plain = (
-        (features["larger"] > -0.3) & (features["stronger"] > -0.5) & (features["contrast"] > np.log(3))
-    )
-    return np.where(is_plain & (probability > 0.25), np.maximum(probability, 0.51), probability)
+def log_odds(scorer: Scorer, features: Columns) -> Floats:
+    """Of readings, which may be so many that threads pay."""
+    count = row_count(features)
+    blocks = [take_rows(features, slice(at, at + _BLOCK)) for at in range(0, max(count, 1), _BLOCK)]
+    each = parallel_map(lambda block: scorer.log_odds(block, LEAST_ODDS - 0.5), blocks, 1000 * count)
+    return np.concatenate(each)
 
 
-def read_octaves(
-    group: list[Octave],
-    octaves: list[Octave],
-    reference: RegionReference,
-    noise: NoiseModel,
-    settled: Mask | None = None,
-) -> tuple[list[Readings], Columns]:
-    """The readings of a `group` of the `octaves`, and their features."""
-
-    def read(octave: Octave) -> tuple[Readings, Columns]:
-        readings = propose(octave, octaves, negligible_noise(reference, octave), settled)
-        return readings, measure_readings(readings, octaves)
-
-    found, measured = zip(*parallel_map(read, group, 64 * group[-1].values.size), strict=True)
-    return list(found), compare(describe(list(measured), noise), reference, noise)
+def read_fine(
+    overview: Overview, octave: Octave, reference: RegionReference, settled: Mask | None = None
+) -> Described:
+    return overview.read(with_band(octave), negligible_noise(reference, octave), settled)
 
 
 @kernel
@@ -103,49 +85,47 @@ class _SureObjects:
 
 
 def _from_coarse_to_fine(
-    octaves: list[Octave], reference: RegionReference, noise: NoiseModel, scorer: Scorer, progress: Progress
-) -> Iterator[tuple[Grid, Labels, Columns]]:
-    """For each octave, its readings' pixels, and the features, `odds` and `bounds` of those worth keeping.
+    overview: Overview, fine: Sequence[Octave], reference: RegionReference, scorer: Scorer, progress: Progress
+) -> Iterator[tuple[list[Readings], Columns]]:
+    """Readings, and the features, `odds`, `bounds` and `source` octave of those worth keeping.
 
-    The two finest are most of the work, so they skip what lies in an object that is large and sure.
+    The two finest octaves are most of the work, so they skip what lies in an object that is large and sure.
     """
-    sure = _SureObjects(octaves[-1])
-    for group in octaves[:1:-1], octaves[1:2], octaves[:1]:
+    sure = _SureObjects(overview.octaves[-1])
+    for octave in None, fine[1], fine[0]:
         progress.check()
-        found, features = read_octaves(group, octaves, reference, noise, sure.settled(group[0]))
-        features["odds"] = scorer.log_odds(features)
-        for readings in found:
-            octave, own = readings.octave, np.flatnonzero(features["octave"] == readings.octave.number)
-            odds = features["odds"][own]
-            if octave.number:
-                sure.add(readings, np.exp(features["radius"][own]), odds)
-            rows = take_rows(features, own[odds > LEAST_ODDS]) | {
-                "bounds": readings.bounds[odds > LEAST_ODDS]
-            }
-            yield (
-                Grid(octave.number, octave.values.shape, octave.factors, octave.steps),
-                readings.pixels,
-                rows,
-            )
+        if octave and is_needless(reference, octave):
+            return
+        found, features = (
+            read_fine(overview, octave, reference, sure.settled(octave)) if octave else overview.coarse
+        )
+        features = compare(features, reference, overview.noise)
+        odds = log_odds(scorer, features)
+        source = np.repeat(np.arange(len(found)), [len(readings.bounds) for readings in found])
+        for at, readings in enumerate(found):
+            if readings.octave.number:
+                sure.add(readings, np.exp(features["radius"][source == at]), odds[source == at])
+        more = {"odds": odds, "source": source, "bounds": np.concatenate([one.bounds for one in found])}
+        yield found, take_rows(features | more, np.flatnonzero(odds > LEAST_ODDS))
 
 
 def score_readings(
-    each_sign: list[list[Octave]],
+    each_sign: Iterable[tuple[Overview, Sequence[Octave]]],
     reference: RegionReference,
-    noise: NoiseModel,
     scorer: Scorer,
     progress: Progress,
 ) -> Scored:
-    """Propose, describe and score the readings of each polarity that is sought."""
-    parts = (
-        part
-        for octaves in each_sign
-        for part in _from_coarse_to_fine(octaves, reference, noise, scorer, progress)
-    )
-    grids, pixels, tables = zip(*parts, strict=True)
-    source = np.repeat(np.arange(len(grids)), [row_count(one) for one in tables])
-    table = join_rows(list(tables)) | {"source": source}
-    table["bounds"] += np.cumsum([0, *map(len, pixels)])[source, None]
-    table = take_rows(table, np.argsort(-table["odds"], kind="stable"))
-    source, bounds, odds = table.pop("source"), table.pop("bounds"), table.pop("odds")
-    return Scored(grids, source, np.concatenate(pixels), bounds, table, odds)
+    """Score the readings of each polarity that is sought, given its overview and its `field_octaves`."""
+    grids: list[Grid] = []
+    pixels, tables = [], []
+    for overview, fine in each_sign:
+        for found, table in _from_coarse_to_fine(overview, fine, reference, scorer, progress):
+            tables.append(table | {"source": table["source"] + len(grids)})
+            octaves = (readings.octave for readings in found)
+            grids += [Grid(one.number, one.values.shape, one.factors, one.steps) for one in octaves]
+            pixels += [readings.pixels for readings in found]
+    table = join_rows(tables)
+    order = np.argsort(-table["odds"], kind="stable")
+    source, bounds, odds = (table.pop(name)[order] for name in ("source", "bounds", "odds"))
+    bounds += np.cumsum([0, *map(len, pixels)])[source, None]
+    return Scored(tuple(grids), source, np.concatenate(pixels), bounds, odds, table, order)

@@ -4,13 +4,14 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
-from numpy import uint64
+from numpy import float32, int32, uint64
 
 from ..compute.arrays import Array, Columns, Floats, Labels, Triple
 from ..compute.kernels import kernel
 from ..compute.runs import Runs
 
-_HULL_DIRECTIONS = 360, 500  # in a plane and in a volume; a hull then errs by about 1%
+_HULL_DIRECTIONS = 125, 381  # in a plane and in a volume; a hull then errs by about 1%
+_SLACK = np.float32(2e-3)  # pixels
 
 
 def _neighbours(is_volume: bool) -> Array:
@@ -68,39 +69,54 @@ def _hull_sizes(bounds: Array, starts: Array, shape: tuple[int, ...], ways: Floa
 
     `bounds` are the runs, sorted by label, and `starts` says where each label's begin.
     """
-    lows, highs = np.empty(ways.shape[1]), np.empty(ways.shape[1])
+    count = uint64(ways.shape[1])
+    lows, highs = np.empty(ways.shape[1], float32), np.empty(ways.shape[1], float32)
     for label in range(len(out)):
-        for way in range(len(lows)):
-            lows[way], highs[way] = np.inf, -np.inf
-        for run in range(starts[label], starts[label + 1]):
-            row, x = divmod(bounds[0, run], shape[2])
-            (z, y), length = divmod(row, shape[1]), bounds[1, run] - bounds[0, run] - 1
-            for way in range(uint64(len(lows))):
-                along = z * ways[0, way] + y * ways[1, way] + x * ways[2, way]
-                lows[way], highs[way] = min(lows[way], along), max(highs[way], along + length * ways[2, way])
         if starts[label] == starts[label + 1]:
             continue
-        for z in range(round(lows[-3]), round(highs[-3]) + 1):
-            for y in range(round(lows[-2]), round(highs[-2]) + 1):
-                left, right = lows[-1], highs[-1]
-                for way in range(uint64(len(lows))):
-                    along, per_x = z * ways[0, way] + y * ways[1, way], 1 / max(ways[2, way], 1e-12)
-                    left = max(left, (lows[way] - along - 1e-4) * per_x)
-                    right = min(right, (highs[way] - along + 1e-4) * per_x)
-                out[label] += max(np.floor(right) - np.ceil(left) + 1, 0)
+        for way in range(count):
+            lows[way], highs[way] = np.inf, -np.inf
+        first_row, first_x = divmod(
+            bounds[0, starts[label]], shape[2]
+        )  # an origin nearby keeps float32 exact
+        first_z, first_y = divmod(first_row, shape[1])
+        for run in range(starts[label], starts[label + 1]):
+            row = bounds[0, run] // shape[2]
+            z, y = float32(row // shape[1] - first_z), float32(row % shape[1] - first_y)
+            x, length = (
+                float32(bounds[0, run] % shape[2] - first_x),
+                float32(bounds[1, run] - bounds[0, run] - 1),
+            )
+            for way in range(count):
+                along = z * ways[0, way] + y * ways[1, way] + x * ways[2, way]
+                lows[way], highs[way] = min(lows[way], along), max(highs[way], along + length * ways[2, way])
+        for plane in range(round(lows[-3]), round(highs[-3]) + 1):
+            for line in range(round(lows[-2]), round(highs[-2]) + 1):
+                left, right, z, y = int32(lows[-1]), int32(highs[-1]), float32(plane), float32(line)
+                for way in range(
+                    count - uint64(3)
+                ):  # in integers, as a maximum of floats would not vectorise
+                    along, per_x = z * ways[0, way] + y * ways[1, way], ways[3, way]
+                    left = max(left, int32(np.ceil((lows[way] - along - _SLACK) * per_x)))
+                    right = min(right, int32(np.floor((highs[way] - along + _SLACK) * per_x)))
+                out[label] += max(right - left + 1, 0)
 
 
 @lru_cache(32)
 def _hull_ways(steps: Triple, is_volume: bool) -> Floats:
-    """In columns, directions spread evenly over those that lead to greater x, and then the three axes."""
+    """In columns, directions spread evenly over those that lead to greater x, and then the three axes.
+
+    A fourth row has the reciprocal of each one's x.
+    """
     count = _HULL_DIRECTIONS[is_volume]
-    share = np.arange(count) / count
+    share = (np.arange(count) + 0.5) / count
     if is_volume:  # a Fibonacci spiral
         turn, across = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - share**2)
         ways = np.stack([across * np.cos(turn), across * np.sin(turn), share], 1)
     else:
         ways = np.stack([0 * share, np.cos(np.pi * share), np.sin(np.pi * share)], 1)
-    return np.ascontiguousarray(np.vstack([ways * steps, np.eye(3)]).T)
+    ways = np.vstack([ways * steps, np.eye(3)]).T
+    return np.ascontiguousarray(np.vstack([ways, 1 / np.maximum(ways[2], 1e-4)]), np.float32)
 
 
 def measure_shapes(labels: Labels, runs: Runs, steps: Triple) -> Columns:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32, float64, uint64
 
 from ..compute.arrays import Array, Floats, Labels, Triple
-from ..compute.kernels import kernel
+from ..compute.kernels import inlined, kernel
 
 SHAPE = ("z", "y", "x", "longest", "product", "trace", "in_depth", "flatness")
 """The centroid. Of the covariance: the largest eigenvalue, the determinant and the trace; the share of z
@@ -12,23 +12,27 @@ in the longest axis, and the variance along z."""
 INSIDE = (
     *("mean", "square", "highest", "lowest", "grain", "median", "spread", "centre", "middle", "rim"),
     *("slope", "outward", "hollow", "deepest_hollow", "waist", "dip", "taper", "tilt", "dim_share"),
+    *("seam", "seam_evidence"),
 )
 OUTLINE = (
     *("faces", "border", "nearest", "furthest", "ground", "reach", "reach_square", "level", "level_square"),
     *("drop", "drop_square", "wide_drop", "field_drop", "rim_spread", "near", "far", "far_square"),
     *("ground_rough", "gentle", "weak", "rising", "touching", "valley", "touch_spread", "touch_level"),
-    *("touch_reach", "free_drop", "free_tail", "inner_rise"),
+    *("touch_reach", "free_drop", "free_tail", "axial_drop", "axial_tail"),
 )
 TALLIES = (*SHAPE, *INSIDE, *OUTLINE)
 _FIRST_INSIDE, _FIRST_OUTLINE = len(SHAPE), len(SHAPE) + len(INSIDE)
 _SLICES = 7  # along the longest axis
+_LINES = 21  # likewise, but each a pixel wide, and through the core only
+_FIRST_LINE, _PARTS = 3 + _SLICES, 3 + _SLICES + _LINES  # after three shells and the slices
+_AMPLE_FACES = 20  # on each side; of more, a sample is enough
 _DEEP, _LAST, _FIRST, _SECOND, _BEYOND, _AREA, _FIELD_DROP, _SPREAD, _REACH = range(9)
 
 Images = tuple[Floats, ...]
 """An octave's smooth, values, median and spread, flattened."""
 
 
-@kernel
+@inlined
 def _ellipsoid(points: Floats, count: int, steps: Triple, row: Floats) -> None:
     """Fill in `SHAPE` from `points`, whose rows are z, y and x.
 
@@ -50,12 +54,15 @@ def _ellipsoid(points: Floats, count: int, steps: Triple, row: Floats) -> None:
         p, q, r = points[0, i], points[1, i], points[2, i]
         zz, zy, zx, yy, yx, xx = zz + p * p, zy + p * q, zx + p * r, yy + q * q, yx + q * r, xx + r * r
     zz, zy, zx, yy, yx, xx = zz / count, zy / count, zx / count, yy / count, yx / count, xx / count
-    z, y, x, longest = zz + 0.6 * zy + 0.4 * zx, zy + 0.6 * yy + 0.4 * yx, zx + 0.6 * yx + 0.4 * xx, 1.0
-    for _ in range(3):  # the power method
-        for _ in range(5):
-            z, y, x = zz * z + zy * y + zx * x, zy * z + yy * y + yx * x, zx * z + yx * y + xx * x
-        length = np.sqrt(z * z + y * y + x * x)
-        z, y, x, longest = z / length, y / length, x / length, length**0.2
+    z, y, x = zz + 0.6 * zy + 0.4 * zx, zy + 0.6 * yy + 0.4 * yx, zx + 0.6 * yx + 0.4 * xx
+    for _ in range(12 if is_volume else 0):  # the power method
+        z, y, x = zz * z + zy * y + zx * x, zy * z + yy * y + yx * x, zx * z + yx * y + xx * x
+    if not is_volume:
+        longest = (yy + xx) / 2 + np.sqrt((yy - xx) ** 2 / 4 + yx * yx) + 1e-6
+        y, x = (longest - xx, yx) if yy > xx else (yx, longest - yy)
+    scaled = 1 / np.sqrt(z * z + y * y + x * x)
+    z, y, x = z * scaled, y * scaled, x * scaled
+    longest = zz * z * z + yy * y * y + xx * x * x + 2 * (zy * z * y + zx * z * x + yx * y * x)
     row[3], row[5], row[6], row[7] = longest, zz + yy + xx, z * z, zz
     zz = zz if is_volume else 1.0
     a, b, c = yy * xx - yx * yx, zx * yx - zy * xx, zy * yx - zx * yy
@@ -68,14 +75,39 @@ def _ellipsoid(points: Floats, count: int, steps: Triple, row: Floats) -> None:
         points[0, i], points[1, i] = max(square * across, 0), (z * p + y * q + x * r) * along
 
 
-@kernel
+@inlined
+def _seam(sizes: Floats, levels: Floats) -> tuple[float, float]:
+    """How far the darkest line across the core lies below those on both sides, and the pixels in it."""
+    depth = size = 0.0
+    for at in range(_FIRST_LINE + 2, _PARTS - 2):
+        if sizes[at - 1] * sizes[at] * sizes[at + 1]:
+            before = max(levels[at - 1], levels[at - 1 - (sizes[at - 2] > 0)])
+            after = max(levels[at + 1], levels[at + 1 + (sizes[at + 2] > 0)])
+            below = min(before, after) - levels[at]
+            if below * below * sizes[at] > depth * depth * size and below > 0:
+                depth, size = below, sizes[at]
+    return depth, size
+
+
+@inlined
 def _inside(
-    own: Labels, points: Floats, images: Images, flags: Array, offsets: Array, faces: Floats, row: Floats
+    own: Labels,
+    points: Floats,
+    images: Images,
+    flags: Array,
+    offsets: Array,
+    faces: Floats,
+    sizes: Floats,
+    levels: Floats,
+    row: Floats,
 ) -> None:
     """Fill in `INSIDE`: means overall, in three shells, in slices along the longest axis, and of the core."""
     smooth, values, median, spread = images
     mean = square = grain = field = width = slope = outward = radii = hollow = deepest = core = dim = 0.0
-    highest, lowest, sizes, levels = -np.inf, np.inf, np.zeros(3 + _SLICES), np.zeros(3 + _SLICES)
+    highest, lowest, raw, raw_square = -np.inf, np.inf, 0.0, 0.0
+    half_length = np.sqrt(row[3] * (5 if faces[0] else 4))
+    for at in range(_PARTS):
+        sizes[at] = levels[at] = 0
     for i in range(uint64(len(own))):
         pixel, radius = uint64(own[i]), points[0, i]
         value = float64(smooth[pixel])
@@ -88,35 +120,45 @@ def _inside(
         sizes[part], levels[part] = sizes[part] + 1, levels[part] + value
         if radius < 0.55:
             bend = steepness = 0.0
-            for side in range(6):
+            for side in range(0 if faces[0] else 2, 6):
                 beside = uint64(own[i] + offsets[side] * (flags[pixel] >> side & 1))
                 rise = (smooth[beside] - value) * faces[side]
                 bend, steepness = bend + rise * faces[side], steepness + rise * rise
             core, slope, width = core + 1, slope + np.sqrt(steepness), width + spread[pixel]
+            line = uint64(_FIRST_LINE + min(max(points[1, i] * half_length + _LINES / 2, 0), _LINES - 1))
+            sizes[line], levels[line] = sizes[line] + 1, levels[line] + values[pixel]
+            raw, raw_square = raw + values[pixel], raw_square + float64(values[pixel]) ** 2
             hollow, deepest, lowest = hollow + max(bend, 0), max(deepest, bend), min(lowest, value)
     count, core, mean = len(own), max(core, 1), mean / len(own)
     for i in range(uint64(count)):
         dim += smooth[uint64(own[i])] < mean
-    for at in range(3 + _SLICES):
+    for at in range(_PARTS):
         levels[at] = levels[at] / sizes[at] if sizes[at] else mean
+    seam, in_seam = _seam(sizes, levels)
+    seam_evidence = seam * np.sqrt(in_seam / (max(raw_square / core - (raw / core) ** 2, 0) + 1e-3))
     waist, dip = -1.0, -np.inf
     for at in range(5, 1 + _SLICES):
-        for before in range(3, at):
-            for after in range(at + 1, 3 + _SLICES):
-                waist = max(waist, 1 - sizes[at] / max(min(sizes[before], sizes[after]), 1))
-                dip = max(dip, min(levels[before], levels[after]) - levels[at])
-    taper = abs(sizes[3] + sizes[4] - sizes[-1] - sizes[-2]) / count
-    tilt = abs(levels[3] + levels[4] + levels[5] - levels[-1] - levels[-2] - levels[-3]) / 3
+        wide_before = wide_after = 1.0
+        high_before = high_after = -np.inf
+        for other in range(3, 3 + _SLICES):
+            if other < at:
+                wide_before, high_before = max(wide_before, sizes[other]), max(high_before, levels[other])
+            elif other > at:
+                wide_after, high_after = max(wide_after, sizes[other]), max(high_after, levels[other])
+        waist = max(waist, 1 - sizes[at] / min(wide_before, wide_after))
+        dip = max(dip, min(high_before, high_after) - levels[at])
+    taper = abs(sizes[3] + sizes[4] - sizes[8] - sizes[9]) / count
+    tilt = abs(levels[3] + levels[4] + levels[5] - levels[7] - levels[8] - levels[9]) / 3
     found = (
         mean, square / count, highest, min(lowest, mean), grain / count, field / count, width / core,
         levels[0], levels[1], levels[2], slope / core, (outward - mean * radii) / count, hollow / core,
-        deepest, waist, dip, taper, tilt, dim / count,
+        deepest, waist, dip, taper, tilt, dim / count, seam, seam_evidence,
     )  # fmt: skip
     for column in range(len(found)):
         row[_FIRST_INSIDE + column] = found[column]
 
 
-@kernel
+@inlined
 def _profiles(
     own: Labels,
     points: Floats,
@@ -126,48 +168,49 @@ def _profiles(
     offsets: Array,
     faces: Floats,
     out: Floats,
-) -> tuple[uint64, float]:
+) -> tuple[uint64, uint64, float]:
     """The profile across each face of the outline: two pixels inside, and 1, 2 and 4 outside.
 
-    Returns their number, and the area of the faces on the image's border or on missing data.
+    Returns their number, how many of the first look along z, and the area of the faces on the image's border
+    or on missing data.
     """
     smooth, _, median, spread = images
-    found, border = uint64(0), 0.0
+    found, axial, border = uint64(0), uint64(0), 0.0
     for side in range(0 if faces[0] else 2, 6):
         step, face, start = offsets[side], faces[side], found
+        unlinked = 0
         for i in range(uint64(len(own))):  # without a branch, which could not be predicted
             linked = flags[uint64(own[i])] >> side & 1
-            out[_REACH, found], border = i, border + face * (1 - linked)
+            out[_REACH, found], unlinked = i, unlinked + 1 - linked
             found += uint64(is_own[uint64(own[i] + step * linked)] == 0)
+        border += face * unlinked
+        each = max((found - start) / _AMPLE_FACES, 1.0)
+        found = min(found, start + uint64(_AMPLE_FACES))
         for k in range(start, found):
-            at = uint64(out[_REACH, k])
+            at = uint64(out[_REACH, start + uint64((k - start + 0.5) * each)])
             pixel = own[at]
             last, first = uint64(pixel), uint64(pixel + step)
             second = pixel + step + step * (flags[first] >> side & 1) * (face > 0.4)
             beyond = second + step * (flags[uint64(second)] >> side & 1)
             beyond += step * (flags[uint64(beyond)] >> side & 1) * (face > 0.7)
             out[_DEEP, k] = smooth[uint64(pixel - step * (flags[last] >> (side ^ 1) & 1))]
-            out[_LAST, k], out[_FIRST, k], out[_AREA, k] = smooth[last], smooth[first], face
+            out[_LAST, k], out[_FIRST, k], out[_AREA, k] = smooth[last], smooth[first], face * each
             out[_SECOND, k], out[_BEYOND, k] = smooth[uint64(second)], smooth[uint64(beyond)]
             out[_FIELD_DROP, k], out[_SPREAD, k] = median[last] - median[first], spread[last] + spread[first]
             out[_REACH, k] = np.sqrt(points[0, at])
-    return found, border
+        axial = found if side < 2 else axial
+    return found, axial, border
 
 
-@kernel
-def _outline(profiles: Floats, count: uint64, border: float, row: Floats) -> None:
+@inlined
+def _outline(profiles: Floats, count: uint64, axial: uint64, border: float, row: Floats) -> None:
     """Fill in `OUTLINE`. `ground` is the level beyond its darker side, and a face is `touching` if
     something bright lies beyond it."""
-    mean, total, far, drop, ground, darker, nearest, furthest = (
-        row[_FIRST_INSIDE],
-        1e-9,
-        0.0,
-        0.0,
-        0.0,
-        1e-9,
-        9.0,
-        0.0,
-    )
+    mean, total, darker, nearest = row[_FIRST_INSIDE], 1e-9, 1e-9, 9.0
+    far = drop = ground = furthest = axial_drop = axial_tail = 0.0
+    for k in range(axial):
+        axial_drop += (profiles[_LAST, k] - profiles[_FIRST, k]) / axial
+        axial_tail += (profiles[_FIRST, k] - profiles[_BEYOND, k]) / axial
     for k in range(uint64(count)):
         area = float64(profiles[_AREA, k])
         total, far = total + area, far + area * profiles[_BEYOND, k]
@@ -179,11 +222,9 @@ def _outline(profiles: Floats, count: uint64, border: float, row: Floats) -> Non
         ground, darker = ground + area * profiles[_BEYOND, k], darker + area
     ground = ground / darker if count else mean
     contrast = max(mean - ground, 1e-6)
-    reach = reach_square = level = level_square = drop_square = wide = field = spread = near = far_square = (
-        0.0
-    )
+    reach = reach_square = level = level_square = drop_square = wide = field = spread = near = 0.0
     rough = gentle = weak = rising = touching = valley = cut_spread = cut_level = cut_reach = 0.0
-    free_drop = free_tail = inner_rise = 0.0
+    free_drop = free_tail = far_square = 0.0
     for k in range(uint64(count)):
         deep, last, first = profiles[_DEEP, k], profiles[_LAST, k], profiles[_FIRST, k]
         second, beyond, area = profiles[_SECOND, k], profiles[_BEYOND, k], profiles[_AREA, k] / total
@@ -194,7 +235,7 @@ def _outline(profiles: Floats, count: uint64, border: float, row: Floats) -> Non
         drop_square, wide = drop_square + area * (last - first) ** 2, wide + area * (deep - second)
         field, spread = field + area * profiles[_FIELD_DROP, k], spread + area * width
         near, far_square = near + area * second, far_square + area * beyond * beyond
-        rough, inner_rise = rough + (area - cut) * abs(beyond - ground), inner_rise + area * (deep - last)
+        rough += (area - cut) * abs(beyond - ground)
         gentle += area * (last - first < 0.35 * drop)
         weak, rising = weak + area * (deep - second < 0.2 * contrast), rising + area * (second > deep)
         valley += cut * (min(deep, max(second, beyond)) - min(last, first))
@@ -205,7 +246,8 @@ def _outline(profiles: Floats, count: uint64, border: float, row: Floats) -> Non
     found = (
         total, border, min(nearest, furthest), furthest, ground, reach, reach_square, level, level_square,
         drop, drop_square, wide, field, spread, near, far, far_square, rough, gentle, weak, rising, touching,
-        valley, cut_spread, cut_level, cut_reach, free_drop, free_tail, inner_rise,
+        valley, cut_spread, cut_level, cut_reach, free_drop, free_tail,
+        axial_drop if axial else drop, axial_tail,
     )  # fmt: skip
     for column in range(len(found)):
         row[_FIRST_OUTLINE + column] = found[column]
@@ -217,18 +259,24 @@ def tally(
     stop: int,
     pixels: Labels,
     bounds: Array,
-    images: Images,
-    links: tuple[Array, Array],
+    smooth: Floats,
+    values: Floats,
+    median: Floats,
+    spread: Floats,
+    flags: Array,
+    offsets: Array,
     shape: tuple[int, ...],
     steps: Triple,
     out: Floats,
 ) -> None:
     """Fill some readings' rows of `out` with the `TALLIES`."""
-    is_own, faces, largest = np.zeros(len(images[0]), np.uint8), np.empty(6), 0
+    images = smooth, values, median, spread
+    is_own, faces, largest = np.zeros(len(smooth), np.uint8), np.empty(6), 0
     for side in range(6):
         faces[side] = 1 / steps[side // 2]
     for number in range(start, stop):
         largest = max(largest, bounds[number, 1] - bounds[number, 0])
+    sizes, levels = np.empty(_PARTS), np.empty(_PARTS)
     points, profiles = np.empty((3, largest), float32), np.empty((_REACH + 1, 6 * largest + 1), float32)
     for number in range(start, stop):
         own, row = pixels[bounds[number, 0] : bounds[number, 1]], out[number]
@@ -238,8 +286,8 @@ def tally(
             points[0, i], points[1, i] = plane, line - plane * uint64(shape[1])
             points[2, i], is_own[uint64(own[i])] = uint64(own[i]) - line * uint64(shape[2]), 1
         _ellipsoid(points, len(own), steps, row)
-        _inside(own, points, images, links[0], links[1], faces, row)
-        count, border = _profiles(own, points, is_own, images, links[0], links[1], faces, profiles)
-        _outline(profiles, count, border, row)
+        _inside(own, points, images, flags, offsets, faces, sizes, levels, row)
+        count, axial, border = _profiles(own, points, is_own, images, flags, offsets, faces, profiles)
+        _outline(profiles, count, axial, border, row)
         for i in range(uint64(len(own))):
             is_own[uint64(own[i])] = 0

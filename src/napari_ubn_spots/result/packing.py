@@ -1,6 +1,7 @@
 """A spot's other reading as a few bytes, which travel with its row wherever its crop or chunk lay."""
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -23,11 +24,17 @@ class Stencil(NamedTuple):
     mask: Mask
 
 
-def pack(change: Change, stencils: list[Stencil]) -> bytes:
-    parts = [bytes([CHANGES.index(change)])]
-    for corner, factors, mask in stencils:
-        parts += np.array([corner, factors, mask.shape], "<i4").tobytes(), np.packbits(mask).tobytes()
-    return b"".join(parts)
+def pack(changes: Array, counts: Array, boxes: Array, masks: Mask) -> Array:
+    """The bytes of many other readings, each with its place in `CHANGES` and its count of stencils.
+
+    `boxes` has each stencil's corner, factors and shape. `masks` has them flattened, each padded to a
+    multiple of eight.
+    """
+    headers, bits = boxes.astype("<i4").tobytes(), np.packbits(masks).tobytes()
+    spans = pairwise([0, *np.cumsum(-(-boxes[:, 2].prod(1) // 8)).tolist()])
+    stencils = (headers[at * _HEADER : (at + 1) * _HEADER] + bits[a:b] for at, (a, b) in enumerate(spans))
+    each = zip(changes.tolist(), counts.tolist(), strict=True)
+    return np.array([b"".join([bytes([change]), *islice(stencils, count)]) for change, count in each], object)
 
 
 def _stencils(packed: bytes) -> Iterator[Stencil]:

@@ -50,7 +50,7 @@ def other_reading(result: SpotResult, label: int) -> OtherReading | None:
     --------
     >>> from napari_ubn_spots import detect_spots
     >>> y, x = np.ogrid[-32:32, -40:40]
-    >>> image = 8 * (np.hypot(y, abs(x) - 8) < 12) + np.random.default_rng(0).normal(size=(64, 80))
+    >>> image = 8 * (np.hypot(y, abs(x) - 5) < 12) + np.random.default_rng(0).normal(size=(64, 80))
     >>> other = other_reading(detect_spots(image), 1)
     >>> other.kind, other.replaces, len(other.pieces)
     ('split', [1], 2)

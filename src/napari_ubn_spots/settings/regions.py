@@ -20,13 +20,17 @@ class RegionReference(Record):
         several.
     radius, contrast
         The typical object's radius in pixels, and its height above its surroundings.
+    thickness
+        Three quarters of the objects are thicker than a disc or a ball of this radius.
     brightness
         That height in the image's units.
     radius_spread, contrast_spread
         How much objects differ in each: the interquartile range of its logarithm.
-    texture, sharpness, irregularity
-        The typical object's features of those names: how uneven its inside is, how steep its edge, and how
-        far its shape is from an ellipse.
+    texture, sharpness, axial_sharpness, irregularity
+        The typical object's features of those names: how uneven its inside is, how steep its edge, how
+        steep along z beside that, and how far its shape is from an ellipse.
+    crowding
+        The mean share of an object's outline that has something bright beyond it.
     background, lowest, highest
         The median of the image, and its 10th and 90th percentiles.
     roughness, asymmetry
@@ -34,8 +38,10 @@ class RegionReference(Record):
         what the noise model expects; and the log ratio of its peaks to its troughs, which is 0 in noise
         however that was filtered or compressed.
     troughs
-        The SD of white noise whose troughs are as deep as the image's on the first of those grids, over
-        that of the noise model.
+        For the same grids, the SD of white noise whose extremes are as far out as the lesser of the image's,
+        over that of the noise model.
+    floor_spread
+        How much the darkest pixels of small blocks differ. A rolling ball or a top hat makes them equal.
 
     Examples
     --------
@@ -51,16 +57,20 @@ class RegionReference(Record):
     kind: Literal["regions"] = "regions"
     support: float = Field(ge=0)
     radius: Positive
+    thickness: Positive
     contrast: Positive
     brightness: Positive
     radius_spread: float = Field(ge=0)
     contrast_spread: float = Field(ge=0)
     texture: float
     sharpness: float
+    axial_sharpness: float
     irregularity: float
+    crowding: float = Field(ge=0)
     background: float
     lowest: float
     highest: float
     roughness: tuple[Positive, ...]
     asymmetry: tuple[float, ...]
-    troughs: float = Field(ge=0)
+    troughs: tuple[Positive, ...]
+    floor_spread: float = Field(ge=0)
