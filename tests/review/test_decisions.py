@@ -71,6 +71,19 @@ def test_other_images_are_measured_for_every_candidate_and_for_new_spots(review)
     assert review.result.table["red_background"].tolist() == pytest.approx([7] * 6)
 
 
+@pytest.mark.parametrize("rows", [4, 12], ids=["grazed", "mostly covered"])
+def test_an_unkept_candidate_that_is_painted_on_is_measured_again(review, rows):
+    before, mask = review.row(4).iloc[0], review.result.labels.copy()
+    y, x = round(before["y"]), round(before["x"])
+    mask[y - 12 : y - 7 + rows, x - 12 : x + 12] = 9
+    review.take_mask(mask)
+    assert review.row(4)["probability"].item() == before["probability"]
+    review.decide([4], "accepted")
+    after, left = review.row(4).iloc[0], np.argwhere(review.result.labels == 4)
+    assert after["size"] == len(left) < before["size"]
+    assert after["y"] == pytest.approx(left[:, 0].mean(), abs=0.3)
+
+
 strokes = st.tuples(st.integers(0, 80), st.integers(0, 120), st.integers(1, 30), st.integers(0, 7))
 decisions = st.tuples(st.integers(1, 5), st.sampled_from(["accepted", "rejected"]))
 

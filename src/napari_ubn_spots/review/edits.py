@@ -17,6 +17,7 @@ from .spots import SpotPixels, box_around, corner, frame_at
 
 _LARGEST_LABEL = 2**24  # lookup tables have an entry for every label up to the largest
 _SAME_OUTLINE = 0.7  # the least overlap, over their union, at which a redrawn spot confirms the old one
+_JUDGED = "probability", "other_", "decision", "manual"  # how the names of such columns start
 _FOOTPRINT = 2.0  # the radius of an added punctum in the mask, in spot widths
 
 
@@ -138,7 +139,7 @@ class Edit:
         return np.asarray(possible[self.candidates.take(possible) == label])
 
     def rows(self) -> tuple[list[int], pd.DataFrame]:
-        """The labels that the edit concerns, and the new rows of those that still exist."""
+        """The labels that the edit concerns, and the new rows of all candidates that it changed."""
         old = self.result.candidate_table.set_index("label", drop=False)
         covered = set(self.result.candidates.take(np.concatenate([np.empty(0, int), *self.written])).tolist())
         # An unkept candidate that is mostly painted over would double the new spot at a lower threshold.
@@ -148,7 +149,9 @@ class Edit:
             if 2 * len(self.pixels_of(label)) <= len(self.before.of([label]))
         }
         left = [label for label in sorted(removed) if len(self.pixels_of(label))]
-        rows = [old.loc[left].assign(decision=REJECTED, manual=True)]
+        grazed = sorted(covered - self._kept - removed - {0, *self.shaped})
+        rows = [old.loc[left].assign(decision=REJECTED, manual=True), old.loc[grazed]]
+        rows = [self._with_what_is_left(pd.concat(rows), covered)]
         for label in dict.fromkeys(self.shaped):
             if label in self.points:
                 row = remeasure(self.result, self.candidates, label, self.points[label][None])
@@ -159,6 +162,18 @@ class Edit:
                 continue
             rows.append(row.assign(decision=ACCEPTED, manual=True))
         return sorted({*removed, *self.shaped}), pd.concat(rows, ignore_index=True)
+
+    def _with_what_is_left(self, rows: pd.DataFrame, covered: set[int]) -> pd.DataFrame:
+        """`rows` of unkept candidates that lost pixels, measured again in case they are kept later."""
+        for label in covered.intersection(rows.index):
+            pixels = self.pixels_of(label)
+            if kind_of(self.result.settings).point_width is None:
+                points = np.transpose(np.unravel_index(pixels, self.candidates.shape))
+                row = remeasure(self.result, self.candidates, label, points).iloc[0]
+                measured = [name for name in row.index if name in rows and not name.startswith(_JUDGED)]
+                rows.loc[label, measured] = row[measured]
+            rows.loc[label, "size"] = len(pixels)
+        return rows
 
     def _write(self, pixels: Array, label: int) -> None:
         self.candidates.put(pixels, label)

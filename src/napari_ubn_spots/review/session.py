@@ -214,15 +214,16 @@ class Review:
         if self.result.cells is not None and "cell" in self.result.candidate_table:
             rows = rows.assign(cell=locate_cells(rows, self.result.layout, self.result.cells)[0])
         table, pixels = self.result.candidate_table, np.concatenate([np.empty(0, int), *edit.written])
-        old_rows, old_values = table[table["label"].isin(labels)], self.result.candidates.take(pixels)
+        changed = [*labels, *rows["label"]]
+        old_rows, old_values = table[table["label"].isin(changed)], self.result.candidates.take(pixels)
 
         def restore() -> None:
             candidates = self.result.candidates.copy()
             candidates.put(pixels, old_values)
-            self._swap(labels, old_rows, candidates)
+            self._swap(changed, old_rows, candidates)
             self.corrections.pop()
 
-        self._swap(labels, rows, edit.candidates)
+        self._swap(changed, rows, edit.candidates)
         self.corrections.append(implied)
         concerned = list(dict.fromkeys([*reversed(edit.shaped), *labels]))
         self._undo.append((concerned[0], restore))
