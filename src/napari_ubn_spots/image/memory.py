@@ -10,7 +10,7 @@ from ..compute.tasks import active_client
 from .layout import Layout
 from .lazy import is_lazy
 
-FIT_BYTES = 95
+FIT_BYTES = 75
 """The peak memory of a fit, for each pixel of its frame."""
 RESULT_BYTES = 28
 """The memory of a result, for each pixel."""

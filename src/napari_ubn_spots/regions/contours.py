@@ -48,7 +48,7 @@ def steep_areas(
     # A branch's pixels are a linked list that only grows at its end, so an earlier area is a stretch of it.
     roots, ends = np.empty(len(order), np.int32), np.empty((len(order), 2), np.int32)
     sums, peaks = np.empty((len(order), _HELD_STEEPNESS + 1)), 0
-    areas, count, is_volume = np.empty((len(order) + 1, 2), np.int32), 0, faces[0] > 0
+    areas, count, is_volume = np.empty((len(order) + 1, 2), np.int32), int(np.int64(0)), faces[0] > 0
     for pixel in order:
         own, outline, fall, border = -1, 0.0, 0.0, 0.0
         for side in range(0 if is_volume else 2, 6):

@@ -14,6 +14,8 @@ from ..compute.labels import depth_in_box, find_root
 _NO_NECK = 0.955  # a saddle above this share of the lower peak parts nothing
 _MOST_BASINS = 4  # in a reading, unless it is the whole
 _DEEPEST_NECK = 0.35  # likewise
+THIN_MARGIN = 1, 1, 1
+"""For `boxed`. Written out in a kernel, it would have a type of its own, and be compiled again."""
 FEWEST_PIXELS = 4
 """In a reading. So a set of pixels has at most as many readings as pixels."""
 
@@ -238,7 +240,7 @@ def cut_at_necks(
         own, more = pixels[starts[number] : starts[number + 1]], 1
         out[found, 0], out[found, 1], necks[found, 0], necks[found, 1] = 0, len(own), 1, 0
         if len(own) >= smallest:
-            box, _, within = boxed(own, values.shape, (1, 1, 1))
+            box, _, within = boxed(own, values.shape, THIN_MARGIN)
             depth, heights = depth_in_box(box, steps, 128.0).reshape(-1), np.empty(len(own), float32)
             strides, low, high = (box.shape[1] * box.shape[2], box.shape[2], 1), np.inf, -np.inf
             for pixel in own:

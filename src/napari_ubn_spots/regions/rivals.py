@@ -7,7 +7,7 @@ from ..compute.arrays import Array, Columns, Labels, Mask
 from ..compute.kernels import kernel
 from ..result.packing import CHANGES, PACKED, pack
 from .choose import LEAST_ODDS, Choice, Scored
-from .cuts import boxed
+from .cuts import THIN_MARGIN, boxed
 
 _OUTLINE_HANDICAP = 2.5  # log odds; another outline of the same object mends less than a split or a merge
 _LEAST_WORTH = -4.0
@@ -21,7 +21,7 @@ def _stencils(pixels: Labels, bounds: Array, grids: Array) -> tuple[Array, Mask]
         filled = 0
         for at in range(len(bounds)):
             grid, shape = grids[at], (grids[at, 0], grids[at, 1], grids[at, 2])
-            box, corner, within = boxed(pixels[bounds[at, 0] : bounds[at, 1]], shape, (1, 1, 1))
+            box, corner, within = boxed(pixels[bounds[at, 0] : bounds[at, 1]], shape, THIN_MARGIN)
             for axis in range(3):
                 boxes[at, 0, axis] = corner[axis] * grid[3 + axis]
                 boxes[at, 1, axis], boxes[at, 2, axis] = grid[3 + axis], box.shape[axis]
