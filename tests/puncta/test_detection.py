@@ -38,6 +38,7 @@ def spaced(rng, side=192, pitch=24):
         ("half a photon", 0.94),
         ("pairs 3 widths apart", 0.99),
         ("cell edges", 0.82),
+        ("cell outlines", 0.85),
         ("blobs", 0.9),
         ("texture", 0.93),
         ("3D, coarse z", 0.96),

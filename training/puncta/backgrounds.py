@@ -53,7 +53,7 @@ def bodies(rng: Rng, inside: Floats, optics: Optics) -> Floats:
 
 def outlines(rng: Rng, inside: Floats, optics: Optics) -> Floats:
     soft = blur(inside, (0.0, 0.7, 0.7))
-    lines = _soften(soft * (1 - soft), optics, rng.uniform(0.7, 1.5))
+    lines = _soften(soft * (1 - soft), optics, rng.uniform(0.6, 1.3))
     return np.asarray(lines / (lines.max() + 1e-9))
 
 

@@ -63,10 +63,10 @@ def _background(
     where = body if rng.random() < 0.5 else np.exp(0.4 * backgrounds.random_field(rng, shape, 20, 6))
     if rng.random() < 0.55:
         image += log_uniform(rng, 0.1, 5 if has_spots else 20) * body
-    if rng.random() < (0.14 if has_spots else 0.25):
-        image += log_uniform(rng, 0.15, 2) * backgrounds.outlines(rng, inside, optics)
+    if rng.random() < (0.18 if has_spots else 0.25):
+        image += log_uniform(rng, 0.25, 2) * backgrounds.outlines(rng, inside, optics)
     if rng.random() < 0.15:
-        image += log_uniform(rng, 0.1, 1.5) * backgrounds.fibres(rng, shape, optics)
+        image += log_uniform(rng, 0.2, 2.5) * backgrounds.fibres(rng, shape, optics)
     if rng.random() < 0.26:
         image += log_uniform(rng, 0.3, 8) * backgrounds.blobs(rng, shape, optics)
     if has_spots and len(image) == 1 and rng.random() < 0.3:
@@ -141,6 +141,12 @@ def _scene(
     if not is_clean:
         background, clutter, rough = _background(rng, inside, optics, len(spots.heights) > 3, nuclei)
         margins[spots.heights < 0.4 * clutter] = 0
+    elif ratio > 8 and rng.random() < 0.3:  # membranes or fibres as bright as the spots, and no row of them
+        is_round = rng.random() < 0.65
+        lines = (
+            backgrounds.outlines(rng, inside, optics) if is_round else backgrounds.fibres(rng, shape, optics)
+        )
+        background += log_uniform(rng, 0.6, 2.2) * lines
     if len(spots.heights) and rng.random() < (0.15 if is_clean else 0.65 if clutter else 0.5):
         specks, least, cut = (
             backgrounds.specks(rng, rough * density, optics),
