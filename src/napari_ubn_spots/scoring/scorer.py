@@ -13,6 +13,8 @@ from ..compute.kernels import kernel
 
 WEIGHTS = Path(__file__).with_name("weights")
 _BLOCK = 1024  # candidates at a time, so that the hidden layers stay in cache
+# Multiplications in one product. For more, OpenBLAS wakes threads that then spin on the cores that we need.
+_ONE_THREAD = 2**18
 _FURTHEST = np.float32(6)  # SDs; beyond what it was fitted to, a network would extrapolate without bound
 
 
@@ -61,14 +63,17 @@ class Scorer:
 
     def _ask(self, networks: slice, inputs: Floats) -> Floats:
         """The sum of those networks' log odds."""
-        out = np.empty(len(inputs))
-        for start in range(0, len(inputs), _BLOCK):
-            values = inputs[start : start + _BLOCK]
+        rows = max(min(_ONE_THREAD // max(layer[0].size for layer in self.weights), len(inputs)), 1)
+        padded = np.concatenate([inputs, np.zeros((-len(inputs) % rows, inputs.shape[1]), np.float32)])
+        batches, step = padded.reshape(-1, 1, rows, inputs.shape[1]), max(_BLOCK // rows, 1)
+        out = np.empty((len(batches), rows))
+        for start in range(0, len(batches), step):
+            values = batches[start : start + step]
             for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
                 values = (np.maximum(values, 0, out=values) if layer else values) @ weights[networks]
                 values += biases[networks, None]
-            out[start : start + _BLOCK] = values.sum((0, 2))
-        return out
+            out[start : start + step] = values.sum((1, 3))
+        return out.reshape(-1)[: len(inputs)]
 
     def save(self, path: Path) -> None:
         layers = {f"weights{k}": values for k, values in enumerate(self.weights)}
