@@ -208,3 +208,10 @@ def test_an_other_reading_lies_in_its_own_frame(pairs):
     assert set(ts) == {1} and set(ys * SHAPE[1] + xs) == set(
         np.concatenate(other_reading(result, label).pieces)
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_bar_is_one_object(seed):
+    image = np.random.default_rng(seed).normal(size=(70, 60))
+    image[10:30, 10:20] += 8
+    assert detect_spots(image).table["size"].tolist() == pytest.approx([200], abs=4)
