@@ -64,3 +64,9 @@ def test_each_channels_settings_come_back_from_the_file(tmp_path):
 def test_what_would_be_ignored_is_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         Recipe().replace(**changes)
+
+
+def test_transparency_is_no_spot_channel_unless_it_is_named():
+    recipe = Recipe(axes="YXS", nuclei=2)
+    assert list(recipe.detections((40, 50, 4))) == ["nuclei", "c0", "c1"]
+    assert list(recipe.replace(spots=[3]).detections((40, 50, 4))) == ["nuclei", "c3"]

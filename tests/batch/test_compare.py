@@ -50,6 +50,7 @@ def test_another_table_and_other_replicates(out, capsys):
     [
         (["--value", "size"], "no column 'size'"),
         (["--channel", "0"], "channels [1]"),
+        (["--level", "0"], "level must lie between"),
         (["--table", "tracks"], "no tracks.csv"),
         (["--control", "007"], "007, has no cells"),
         (["--conditions", "{condition}_*"], "not named like"),

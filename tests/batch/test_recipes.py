@@ -15,6 +15,7 @@ from napari_ubn_spots import Cancelled, Progress, Settings, load_result, measure
 from napari_ubn_spots.batch import fits, run_batch
 from napari_ubn_spots.cli import main
 from napari_ubn_spots.files.settings import save_settings
+from napari_ubn_spots.review.folder import results_in_folder
 from napari_ubn_spots.settings import Lesson
 
 Y, X = np.mgrid[:96, :160]
@@ -180,3 +181,31 @@ def test_a_recipe_runs_on_a_cluster():
         assert detect(*flags, "--scheduler", cluster.scheduler_address) == 0
         assert any("cluster_task" in name for name in cluster.scheduler.task_prefixes)
     assert table("cells")["count"].tolist() == [2] * 8 and len(list(Path("out/exports").rglob("*.zip"))) == 8
+
+
+def test_an_image_that_cannot_be_learned_from_fails_alone():
+    for seed, name in enumerate(["in/a.tif", "in/b.tif", "in/c.tif"]):
+        tifffile.imwrite(name, write_cells(name, 3, seed)[1], compression="zlib")
+    with Path("in/b.tif").open("r+b") as file:  # its header stays whole
+        file.seek(3000)
+        file.write(bytes(400))
+    assert detect("--kind", "puncta", "--learn", "once") == 1
+    summary = table("summary")
+    assert summary["status"].tolist() == ["ok", "failed", "ok"] and summary["noise_sd"].nunique() == 1
+
+
+def test_a_track_has_the_cell_that_it_starts_in():
+    movie = [write_cells("in/a.tif", 3, seed) for seed in range(4)]
+    tifffile.imwrite("in/a.tif", np.array(movie), imagej=True, metadata={"axes": "TCYX"})
+    assert detect("--nuclei", "0", "--spots", "1", "--track") == 0
+    cells = table("cells").query("t == 0").set_index("cell")
+    tracks = table("tracks").join(cells["x"], on="cell", rsuffix="_of_cell")
+    assert len(tracks) == 6 and (abs(tracks["x"] - tracks["x_of_cell"]) < 24).all()
+
+
+def test_teaching_draws_on_images_of_one_name_in_different_folders():
+    for seed, condition in enumerate(("control", "treated")):
+        write_cells(f"in/{condition}/field1.tif", 3, seed)
+    assert detect("--kind", "puncta", "--channel", "1") == 0
+    results = results_in_folder(Path("out"), Settings(kind="puncta"), Progress())
+    assert [one.name for one in results] == ["control/field1.tif", "treated/field1.tif"]

@@ -207,7 +207,7 @@ def _usable_rows(
     }
     for reason, which in unusable.items():
         if which.any():
-            noun = "cells" if {"cell", "touches_edge"} & set(table) else "rows"
+            noun = "cells" if {"cell", "touches_edge"} & set(table) and "track_id" not in table else "rows"
             notes.append(f"{which.sum():,} of {len(table):,} {noun} {reason}, and are left out.")
     table = table[~np.any(list(unusable.values()), axis=0)]
     if "crowded" in table and (crowded := table["crowded"].eq(True).sum()):

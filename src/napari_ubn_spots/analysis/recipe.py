@@ -144,7 +144,8 @@ class Recipe(Settings):
         count = layout.length("S" if "S" in layout.axes else "C")
         spots = list(dict.fromkeys([*(self.spots or ()), *(self.colocalise or ())]))
         if self.spots is None and (self.nuclei is not None or not spots):
-            spots += [channel for channel in range(count) if channel not in (self.nuclei, *spots)]
+            lit = min(count, 3) if "S" in layout.axes else count  # a fourth colour is transparency
+            spots += [channel for channel in range(lit) if channel not in (self.nuclei, *spots)]
         last = max([*spots, self.nuclei or 0])
         if last >= count or not spots:
             need = f"channel {last}, counted from 0" if spots else "a channel of spots beside the nuclei"

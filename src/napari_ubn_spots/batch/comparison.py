@@ -56,7 +56,8 @@ def compare_batch(
             )
         rows = _rows(folder, table, images)
         options |= {"control": control or (recipe and recipe.control)}
-        options["level"] = options.get("level") or (recipe or Recipe()).level
+        if options.get("level") is None:
+            options["level"] = (recipe or Recipe()).level
         found = [
             compare_conditions(rows, name, channel=c, **options).with_notes(*notes)
             for name, c in _questions(rows, value, channel)

@@ -14,7 +14,7 @@ from ..detect.array import learn_settings
 from ..files.images import read_image
 from ..image.layout import Layout, read_layout
 from ..image.lazy import as_array
-from ..settings import Calibration, Record, fit_settings
+from ..settings import Calibration, Record, Settings, fit_settings
 from .outputs import Outputs
 from .plan import Item, digest
 
@@ -66,11 +66,32 @@ def _learned(
             return earlier.held
     sample = [alike[at] for at in np.unique(np.linspace(0, len(alike) - 1, _MOST_IMAGES).round().astype(int))]
     progress.step(0, "Learning from a sample of the images")
-    held = learn_settings([_usable_pixels(item, name) for item in sample], settings, progress).held
+    try:
+        held = _learn_from(sample, name, settings, progress)
+    except ValueError:
+        sample = [item for item in sample if _can_learn_from(item, name, settings, progress.silent())]
+        if not sample:
+            raise
+        held = _learn_from(sample, name, settings, progress)
     record = _Learned(settings=key, sample=frozenset(item.fingerprint for item in sample), held=held)
     with replacing(path) as partial:
         partial.write_text(record.model_dump_json(), "utf-8")
     return held
+
+
+def _learn_from(
+    sample: list[Item], name: str, settings: Settings, progress: Progress
+) -> dict[int, Calibration] | None:
+    return learn_settings([_usable_pixels(item, name) for item in sample], settings, progress).held
+
+
+def _can_learn_from(item: Item, name: str, settings: Settings, progress: Progress) -> bool:
+    """An image whose pixels are damaged must not stop the others. It is named when its own fit fails."""
+    try:
+        _learn_from([item], name, settings, progress)
+    except ValueError:
+        return False
+    return True
 
 
 def _form(layout: Layout) -> tuple[Any, ...]:

@@ -15,11 +15,12 @@ def track_tables(tracks: list[Tracks], spots: pd.DataFrame, cells: Any) -> dict[
     """
     parts: dict[str, list[pd.DataFrame]] = {"spots": [], "tracks": [], "drift": []}
     for one in tracks:
-        rows, layout = one.table, one.result.layout
+        rows, paths, layout = one.table, one.tracks, one.result.layout
         if cells is not None:
             rows = rows.assign(cell=locate_cells(rows, layout, cells)[0])
+            paths = paths.assign(cell=rows.drop_duplicates("track_id")["cell"].to_numpy())
         channel = {"c": layout.channel} if "c" in spots and layout.channel is not None else {}
-        for name, table in {"spots": rows, "tracks": one.tracks, "drift": one.drift}.items():
+        for name, table in {"spots": rows, "tracks": paths, "drift": one.drift}.items():
             parts[name].append(table.assign(**channel))
     tables = {name: pd.concat(some, ignore_index=True) for name, some in parts.items()}
     keys = [name for name in ("label", "c") if name in spots]

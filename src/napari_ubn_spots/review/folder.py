@@ -24,8 +24,8 @@ def results_in_folder(folder: Path, wanted: Settings, progress: Progress) -> lis
         sorts.setdefault((settings.kind, settings.channel), []).append(path)
     paths = sorts[max(sorts, key=lambda sort: (sort[0] == wanted.kind, sort[1] == wanted.channel))]
     spread = np.linspace(0, len(paths) - 1, min(len(paths), _MOST)).round().astype(int)
-    results = {paths[at].stem: load_result(paths[at], lazy=True) for at in spread}
-    return [result.replace(name=result.name or stem) for stem, result in results.items()]
+    results = [(load_result(paths[at], lazy=True), paths[at].stem) for at in spread]
+    return [result.replace(name=result.name or stem) for result, stem in results]
 
 
 def _find(path: Path) -> list[Path]:
