@@ -334,3 +334,10 @@ def test_a_stopped_process_is_resumed_and_imports_no_qt(folder, how):
     assert detect() == 0
     assert finished.items() <= dates(folder).items()
     assert list(counts().values()) == [6] * 12 and not list(folder.rglob(".ubn-partial*"))
+
+
+def test_a_worker_process_does_not_wait_for_what_only_analyses_import():
+    code = "import sys, napari_ubn_spots.batch; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "napari_ubn_spots.batch.image_tasks" in imported
+    assert not {"matplotlib", "scipy.optimize", "scipy.stats"} & set(imported)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 from ..compute.arrays import Floats
 from .hierarchy import LOG, LOGIT, Design, fit_hierarchy
@@ -309,6 +308,8 @@ def _modelled(
 
 def _variance_law(means: Floats, variances: Floats, n: Floats, quantum: float) -> tuple[float, float]:
     """`a` and `b`, such that the cells of an image with mean m have the variance `a m + b m**2`."""
+    from scipy.optimize import nnls  # slow to import, and every batch would
+
     known = (n > 1) & (means > 0)
     if not known.any():
         return quantum, 0.0

@@ -16,9 +16,8 @@ from ..analysis.recipe import Recipe
 from ..compute.atomic import replacing
 from ..files.settings import load_settings
 from ..files.tables import write_table
-from .outputs import SETTINGS_USED, Outputs
+from .outputs import COMPARISON, SETTINGS_USED, Outputs
 
-FOLDER = "comparison"
 TABLES = {"cells": "cells.csv", "images": "summary.csv", "tracks": "tracks.csv"}
 _USUAL_VALUES = ("colocalised", "colocalised_fraction", "count", "diffusion")
 _SECTION = re.compile(r'(<section id="comparison">.*?</section>\n)?(?=<main)', re.DOTALL)
@@ -65,7 +64,7 @@ def compare_batch(
         unit = next(iter(images["unit"].dropna()), None) if "unit" in images else None
         given = (folder / TABLES["cells"]).is_file() and recipe is not None and recipe.nuclei is None
         methods = [methods_paragraph(recipe, one, unit=unit, given_cells=given) for one in found]
-        place = outputs.claim(FOLDER)
+        place = outputs.claim(COMPARISON)
         _add_to_page(folder, [_save(*pair, place) for pair in zip(found, methods, strict=True)])
     return found
 
@@ -124,7 +123,7 @@ def _save(comparison: Comparison, methods: str, folder: Path) -> str:
     write_table(comparison.replicates, folder / f"{stem}_replicates.csv")
     with replacing(folder / f"{stem}.txt") as partial:
         partial.write_text(f"{comparison}\n\n{caption(comparison)}\n\n{methods}\n", "utf-8")
-    start = f"{FOLDER}/{quote(stem)}"
+    start = f"{COMPARISON}/{quote(stem)}"
     ends = {"SVG": ".svg", "PNG": ".png", "effects": ".csv", "replicates": "_replicates.csv", "text": ".txt"}
     links = ", ".join(f'<a href="{start}{end}">{name}</a>' for name, end in ends.items())
     return (

@@ -19,11 +19,10 @@ from ..files.stored import short_unit
 from ..files.tables import write_table
 from ..image.memory import affordable_processes, memory_need, task_memory
 from ..settings import Settings
-from .comparison import FOLDER, compare_batch
 from .image_tasks import Report, process
 from .inputs import Input, find_inputs
 from .learning import with_one_calibration
-from .outputs import EXPORTS, SETTINGS_USED, Outputs
+from .outputs import COMPARISON, EXPORTS, SETTINGS_USED, Outputs
 from .page import save_page
 from .plan import PLAIN, Batch, Item, each_image_once
 from .tables import joined_table
@@ -121,7 +120,7 @@ def run_batch(
         [
             *(f"{name}.csv" for name in tables),
             SETTINGS_USED,
-            *[FOLDER] * bool(groups),
+            *[COMPARISON] * bool(groups),
             *[EXPORTS] * bool(exports),
         ]
     )
@@ -142,13 +141,18 @@ def run_batch(
         save_settings(_as_used(whole, items), outputs.claim(SETTINGS_USED))
         save_page(reports, skipped, tables, outputs)
         if groups:
-            outputs.claim(FOLDER)
-    comparisons = []
+            outputs.claim(COMPARISON)
+    return Outcome(Path(output, "index.html"), reports, skipped, _compare(output, tell) if groups else [])
+
+
+def _compare(output: str | Path, tell: Callable[[str], None]) -> list[Comparison]:
+    from .comparison import compare_batch  # which imports matplotlib, as every worker process would
+
     try:
-        comparisons = compare_batch(output) if groups else []
+        return compare_batch(output)
     except ValueError as error:
         tell(f"the conditions were not compared: {error}")
-    return Outcome(Path(output, "index.html"), reports, skipped, comparisons)
+        return []
 
 
 def _groups(sources: list[Input], recipe: Recipe) -> dict[str, dict[str, str]]:

@@ -11,12 +11,12 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from ..compute.atomic import PARTIAL, replacing
+from ..files.names import free_name
 from ..files.results import FOLDER_SUFFIX, SUFFIX, DamagedError, read_manifest
-from ..outliers.names import free_name
 
 _ALWAYS_OURS = ("spots.csv", "summary.csv", "cells.csv", "index.html")
 _FOLDERS = ("results", "overlays")
-EXPORTS, SETTINGS_USED = "exports", "settings_used.json"
+COMPARISON, EXPORTS, SETTINGS_USED = "comparison", "exports", "settings_used.json"
 State = Literal["new", "damaged", "outdated", "reselect", "done", "reviewed"]
 
 

@@ -25,18 +25,9 @@ _MOST_RINGS = 20_000  # more would hide the image, so each gets a dot
 _GAMMA = 0.7  # so that dim spots show beside bright ones
 # Pictures have a palette, which is three times as quick to write as RGB: greys, and a colour for each mark.
 _WHITE, _TRACK, _CELL, _MARK = 252, 253, 254, 255
-_PALETTE = [
-    *np.repeat(np.linspace(0, 255, _WHITE + 1).round().astype(int), 3).tolist(),
-    255,
-    90,
-    220,
-    0,
-    190,
-    255,
-    255,
-    200,
-    0,
-]
+_PINK, _BLUE, _YELLOW = (255, 90, 220), (0, 190, 255), (255, 200, 0)
+_GREYS = np.repeat(np.linspace(0, 255, _WHITE + 1).round().astype(int), 3).tolist()
+_PALETTE = [*_GREYS, *_PINK, *_BLUE, *_YELLOW]
 _MADE_FROM = "made from"
 
 

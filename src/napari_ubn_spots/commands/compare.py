@@ -27,9 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..batch.comparison import FOLDER, compare_batch
+    from ..batch.comparison import compare_batch
+    from ..batch.outputs import COMPARISON
 
     found = compare_batch(**{name: value for name, value in vars(arguments).items() if name != "run"})
     print(*found, sep="\n\n")
-    print(f"\nSee {arguments.output / 'index.html'}. The figures are in {arguments.output / FOLDER}")
+    print(f"\nSee {arguments.output / 'index.html'}. The figures are in {arguments.output / COMPARISON}")
     return 0

@@ -6,6 +6,8 @@ After an interruption, the same command goes on where it stopped.
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -105,6 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
         for library in ("OMP", "OPENBLAS", "MKL"):
             os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
+    atexit.register(gc.freeze)  # or Python spends most of a second on tidying memory that it gives back
     from dask.utils import parse_bytes
     from tqdm import tqdm
 

@@ -8,7 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..outliers.names import free_name
+from ..files.names import free_name
 from ..outliers.settings import OutlierSettings
 from ._terminal import add_setting_flags, given_settings, progress_bar
 

@@ -8,9 +8,9 @@ from typing import Self
 
 import pandas as pd
 
+from ..files.names import free_name
 from ..files.tables import read_table, write_table
 from .data import as_numbers
-from .names import free_name
 from .result import OutlierFit
 
 _MISSING = r"(?i)\s*(|na|n/a|#n/a|nan|null|none|<na>)\s*"

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import gammaln
 
 from ...compute.arrays import Array
@@ -87,6 +86,8 @@ class Motion:
 
     def refitted(self, steps: Steps, past: Array, future: Array, hold_step: bool) -> "Motion":
         """The motion that best explains `steps`, given the history before and after each."""
+
+        from scipy.optimize import minimize  # slow to import, and every batch would
 
         speed = float(np.sqrt(np.mean(Motion(0, persistence=1).velocity(past) ** 2)))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from napari.utils import Colormap
 
 from ...compute.arrays import Floats
-from ...outliers.names import free_name
+from ...files.names import free_name
 from ...outliers.plot import LINE_COLOR, PROBABILITY_COLORS, line_grid
 from ...outliers.result import OutlierFit
 from .columns import Snapshot, numeric_features

@@ -1,4 +1,4 @@
-"""Names for what the regression adds beside a user's own columns and files."""
+"""Names for what is added beside a user's own columns and files."""
 
 from collections.abc import Callable
 from itertools import chain, count
