@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_ubn_spots.review.session import Review, locate_in_cells, measure_in
+from napari_ubn_spots.review.columns import locate_in_cells, measure_in
+from napari_ubn_spots.review.session import Review
 
 
 def kept(review):

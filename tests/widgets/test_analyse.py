@@ -93,7 +93,7 @@ def test_layers_are_channels_and_the_recipe_goes_to_a_file_and_back(
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "cells.tif"), analyse.found.labels)
 
     choose_path(tmp_path / "recipe.json")
-    analyse.save_button.click()
+    analyse.settings_files.save_button.click()
     recipe = load_settings(tmp_path / "recipe.json", Recipe)
     assert (recipe.nuclei, recipe.grow, recipe.spot_settings(0).min_probability) == (1, 4, 0.8)
     viewer.layers.clear()
@@ -101,7 +101,7 @@ def test_layers_are_channels_and_the_recipe_goes_to_a_file_and_back(
     assert analyse.found is None and not len(viewer.layers)
     analyse.choices.form["grow"].value = ""
     viewer.add_image(image[::-1], channel_axis=0)
-    analyse.load_button.click()
+    analyse.settings_files.load_button.click()
     again = press()
     assert again.results["c0"].settings.min_probability == 0.8
     assert again.cells["nuclear_size"].tolist() == plain.cells["cell_size"].tolist()

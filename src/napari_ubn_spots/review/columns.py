@@ -1,9 +1,13 @@
-"""Columns that the user, or another tool, has added to a result's table or changed in it."""
+"""Columns that join a result's table after the fit: the user's own, and later measurements."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from ..result import SpotResult
+from ..result.cells import locate_cells
+from ..result.intensity import measure_other
 
 _FIXED = {
     "label",
@@ -58,3 +62,20 @@ def merged_column(table: pd.DataFrame, values: "pd.Series[Any]") -> Any:
     if kind in ("integer", "floating", "mixed-integer-float", "empty"):
         return pd.to_numeric(merged).to_numpy()
     return merged.astype("str").fillna("").array
+
+
+def locate_in_cells(result: SpotResult, cells: Any) -> pd.DataFrame:
+    """`label` and `cell` of every candidate, so that a new threshold need not read the cells again."""
+    table = result.candidate_table
+    return table[["label"]].assign(cell=locate_cells(table, result.layout, cells)[0])
+
+
+def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
+    """`label` and the intensities in another image of every candidate, kept or not."""
+    table = result.candidate_table
+    old = [column for column in table.columns if column.startswith(f"{name}_")]
+    rows = table.drop(columns=old)
+    measured = measure_other(
+        rows, result.candidates, result.candidates, result.layout, image, name, result.mask
+    )
+    return measured[["label", *measured.columns.difference(rows.columns, sort=False)]]

@@ -237,20 +237,3 @@ class Review:
         joined = pd.concat([table[~table["label"].isin(labels)], rows])[table.columns]
         ordered = joined.astype({"label": np.int32}).sort_values("label", ignore_index=True)
         self.result = self.result.replace(candidates=candidates, candidate_table=ordered)
-
-
-def locate_in_cells(result: SpotResult, cells: Any) -> pd.DataFrame:
-    """`label` and `cell` of every candidate, so that a new threshold need not read the cells again."""
-    table = result.candidate_table
-    return table[["label"]].assign(cell=locate_cells(table, result.layout, cells)[0])
-
-
-def measure_in(result: SpotResult, image: Any, name: str) -> pd.DataFrame:
-    """`label` and the intensities in another image of every candidate, kept or not."""
-    table = result.candidate_table
-    old = [column for column in table.columns if column.startswith(f"{name}_")]
-    rows = table.drop(columns=old)
-    measured = measure_other(
-        rows, result.candidates, result.candidates, result.layout, image, name, result.mask
-    )
-    return measured[["label", *measured.columns.difference(rows.columns, sort=False)]]

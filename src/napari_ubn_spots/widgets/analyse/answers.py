@@ -15,6 +15,7 @@ from ...analysis.figures import draw_distances, save_figure
 from ...compute.progress import Progress
 from ...files.export import write_labels
 from ...files.tables import write_table
+from ..common import dialogs
 from ..common.controls import button, row, stack
 from ..common.frame_table import FrameTable
 from ..common.plot import Plot
@@ -23,7 +24,6 @@ from ..common.running import Note
 Writer = Callable[[Measurements, Path, Progress], None]
 Export = Callable[[str, str, Writer], None]
 """Asks for a file, given the end of its name and the dialog's filters, and writes it."""
-_CSV = "Tables (*.csv)"
 _LEADING = ("cell", "t", "c", "count", "count_lower", "count_upper", "touches_edge")
 
 
@@ -53,9 +53,15 @@ class CellsPanel(_Panel):
     def __init__(self, export: Export) -> None:
         super().__init__(export)
         buttons = (
-            self._offer("Export cells…", "A row for each cell and channel.", "cells.csv", _CSV, _write_cells),
             self._offer(
-                "Export spots…", "A row for each spot, with its cell.", "spots.csv", _CSV, _write_spots
+                "Export cells…", "A row for each cell and channel.", "cells.csv", dialogs.TABLES, _write_cells
+            ),
+            self._offer(
+                "Export spots…",
+                "A row for each spot, with its cell.",
+                "spots.csv",
+                dialogs.TABLES,
+                _write_spots,
             ),
             self._offer(
                 "Export masks…", "The cells as a label TIFF.", "cells.tif", "TIFF (*.tif)", _write_masks
@@ -67,17 +73,18 @@ class CellsPanel(_Panel):
         cells = found.cells
         leading = [name for name in _LEADING if name in cells and (name != "c" or cells["c"].nunique() > 1)]
         self.table.show_frame(cells[leading + [name for name in cells if name not in _LEADING]])
-        self.note.say(describe_cells(cells))
+        self.note.say(_in_words(cells))
 
 
 class PairsPanel(_Panel):
     def __init__(self, viewer: Any, export: Export) -> None:
         super().__init__(export)
         self.plot = Plot(viewer, height=170)
-        pictures = "Pictures (*.svg *.png *.pdf)"
         buttons = (
-            self._offer("Export pairs…", "A row for each possible pair.", "pairs.csv", _CSV, _write_pairs),
-            self._offer("Save plot…", "The plot, on white.", "distances.svg", pictures, _write_plot),
+            self._offer(
+                "Export pairs…", "A row for each possible pair.", "pairs.csv", dialogs.TABLES, _write_pairs
+            ),
+            self._offer("Save plot…", "The plot, on white.", "distances.svg", dialogs.PICTURES, _write_plot),
         )
         stack(self, self.note, self.plot, self.table, row(*buttons))
 
@@ -89,8 +96,8 @@ class PairsPanel(_Panel):
         self.table.show_frame(pairs.table)
 
 
-def describe_cells(cells: pd.DataFrame) -> str:
-    """Such as "12 cells, 2 of them cut by the edge. The other 10 have 5.3 spots on average."."""
+def _in_words(cells: pd.DataFrame) -> str:
+    """Such as "12 cells, 2 of them cut by the edge. Mean count in the others: 5.3."."""
     if cells.empty:
         return "No cells."
     first, whole = cells[cells["c"] == cells["c"].iloc[0]], cells[~cells["touches_edge"]]

@@ -8,9 +8,9 @@ import numpy as np
 from napari.layers import Image
 
 from ...settings import Settings
-from ..common.controls import users_layers
 from ..common.placement import placement_of
 from ..detect.layer_sync import ResultLayers
+from ..detect.layers import users_layers
 from ..detect.results import ViewerResults
 from ..detect.source import Origin, Source, origin_of, read_source
 

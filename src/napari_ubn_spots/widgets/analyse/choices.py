@@ -11,9 +11,10 @@ from qtpy.QtWidgets import QWidget
 
 from ...analysis.recipe import NUCLEI, Recipe, detection_name
 from ...settings import Settings
-from ..common.controls import Rows, choice, folded, stack, users_layers
+from ..common.controls import Rows, choice, folded, stack
 from ..common.form import SettingsForm
 from ..common.running import Note
+from ..detect.layers import users_layers
 from ..detect.results import ViewerResults
 from ..detect.source import describe_source
 from .channels import Channel, read_channels

@@ -57,10 +57,10 @@ class FolderPanel(QScrollArea):
         self.page_button = button(
             "Open the page", "Every overlay, the figures and the methods.", self._open_page
         )
-        self.sample_button = button(
+        self.sample_button = self.run_bar.button(
             "Make a sample…",
             "Write a small generated experiment to a folder, to try this on.",
-            lambda: self.run_bar.attempt(self._make_sample),
+            self._make_sample,
         )
         rows = Rows(self.images, self.output, self.masks, conditions, control)
         shown = self.question, self.plot, self.answer

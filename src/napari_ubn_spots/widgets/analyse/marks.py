@@ -12,7 +12,7 @@ from ...image.layout import Layout
 from ...review.spots import box_around, positions, zyx_of
 from ..common import placement
 from ..common.placement import Grid
-from ..detect.layers import ROLE, label_colours, role_of, viewable
+from ..detect.layers import ROLE, can_take, label_colours, role_of, viewable
 from ..detect.view import current_point, look_at, visible_box
 
 CELLS, COUNTS, PAIRS = "cells", "counts", "pairs"
@@ -46,7 +46,7 @@ class Marks:
             self._added.clear()
         for role, contents in wanted.items():
             layer = self.layer(role)
-            if contents is None or (layer is not None and not _can_take(layer, contents[0], len(grid.axes))):
+            if contents is None or (layer is not None and not can_take(layer, contents[0], len(grid.axes))):
                 self._remove(role)
                 layer = None
             if contents is None or (layer is None and role in self._added):
@@ -166,11 +166,6 @@ class Marks:
         features = likely.iloc[np.resize(np.arange(len(likely)), len(data))].reset_index(drop=True)
         look = {"symbol": "square", "size": 13, "face_color": "transparent", "border_color": "white"}
         return data, look | {"border_width": 0.07, "features": features, "ndim": data.shape[1]}, "points"
-
-
-def _can_take(layer: Any, data: Any, ndim: int) -> bool:
-    """A layer cannot change its number of axes, and a pyramid cannot be given other data."""
-    return layer.ndim == ndim and not getattr(layer, "multiscale", False) and not isinstance(data, list)
 
 
 def _cell_texts(cells: pd.DataFrame) -> pd.DataFrame:

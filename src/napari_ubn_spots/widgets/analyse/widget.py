@@ -6,32 +6,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QSize, QTimer
-from qtpy.QtWidgets import QScrollArea, QWidget
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QScrollArea
 
 from ...analysis.cells import Measurements, tabulate
 from ...analysis.recipe import NUCLEI, Recipe
 from ...compute.progress import Progress
-from ...files.settings import load_settings, save_settings
 from ...samples import LayerData
 from ...settings import LIMITS, fit_settings
 from ..common import dialogs
-from ..common.controls import ViewWatcher, button, row, stack
+from ..common.controls import delayed
 from ..common.dock import DockWidget, Tabs, fill_page
 from ..common.overlays import mask_from
 from ..common.running import RunBar
+from ..common.settings_files import SettingsFiles
 from ..common.worker import Worker
 from ..detect import jobs
 from ..detect.layer_sync import ResultLayers
 from ..detect.layers import Link
 from ..detect.results import ViewerResults
 from ..detect.source import Source
+from ..detect.view import ViewWatcher
 from .answers import CellsPanel, PairsPanel, Writer
 from .choices import Choices
 from .folder import FolderPanel
 from .marks import Marks
 
-_JSON = "Settings (*.json)"
 _SETTLE_MS = 120
 
 
@@ -56,9 +56,11 @@ class AnalyseDock(QScrollArea):
         )
         self.cells, self.pairs = CellsPanel(self._export), PairsPanel(viewer, self._export)
         self.folder = FolderPanel(viewer, self.choices)
+        self.settings_files = SettingsFiles(
+            Recipe, "analysis settings", self.choices.recipe, self.choices.load, self.run_bar
+        )
         self.tabs, self.updating, self.warming = Tabs(), Worker(self), Worker(self)
-        self._due = QTimer(self)
-        self._due.setSingleShot(True)
+        self._due = delayed(self, self._update)
         self._lay_out()
         self._wire()
         self.choices.reset_choices()
@@ -75,15 +77,7 @@ class AnalyseDock(QScrollArea):
         return self.run_bar.busy or self.updating.busy or self._due.isActive()
 
     def _lay_out(self) -> None:
-        attempt, files = self.run_bar.attempt, QWidget()
-        self.save_button = button(
-            "Save settings…",
-            "The whole recipe, for `ubn-spots detect --settings`.",
-            lambda: attempt(self._save),
-        )
-        self.load_button = button("Load settings…", "Fill in the controls.", lambda: attempt(self._load))
-        stack(files, row(self.save_button, self.load_button))
-        self.choices.more_fold.addWidget(files)
+        self.choices.more_fold.addWidget(self.settings_files)
         for title, panel in {"Cells": self.cells, "Pairs": self.pairs}.items():
             self.tabs.setTabVisible(self.tabs.addTab(panel, title), False)
         self.tabs.setCurrentIndex(self.tabs.addTab(self.folder, "Folder"))
@@ -97,7 +91,6 @@ class AnalyseDock(QScrollArea):
         self._results.changed.connect(self._on_layers_changed)
         self.choices.changed.connect(self._on_chosen)
         self.updating.failed.connect(self._on_failed)
-        self._due.timeout.connect(self._update)
         self.cells.picked.connect(self.marks.go_to)
         self.pairs.picked.connect(self.marks.go_to)
         ViewWatcher(self._viewer, self).settled.connect(self.marks.write_counts)
@@ -234,23 +227,11 @@ class AnalyseDock(QScrollArea):
             inputs += [channel.source.origin.path for channel in self.choices.channels.values()]
             if path.resolve() in {Path(one).resolve() for one in inputs if one}:
                 raise ValueError(f"{path} is an input, so it is not overwritten.")
-            self.run_bar.start(
-                lambda progress: write(measure(progress.part(0, 0.5)), path, progress.part(0.5, 1)),
-                lambda _: self.run_bar.say(f"Saved {path.name}"),
-                must_finish=True,
+            self.run_bar.save(
+                path, lambda progress: write(measure(progress.part(0, 0.5)), path, progress.part(0.5, 1))
             )
 
         self.run_bar.attempt(begin)
-
-    def _save(self) -> None:
-        recipe = self.choices.recipe()
-        if path := dialogs.path_to_save(self, "analysis settings.json", _JSON):
-            save_settings(recipe, path)
-            self.run_bar.say(f"Saved {path.name}")
-
-    def _load(self) -> None:
-        if path := dialogs.path_to_open(self, _JSON):
-            self.choices.load(load_settings(path, Recipe))
 
 
 def _first_spots(fitted: dict[str, ResultLayers]) -> ResultLayers:

@@ -1,11 +1,10 @@
-"""Small parts that the panels of the dock are made of."""
+"""Small parts that the panels of the docks are made of."""
 
 from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import ComboBox, Widget
-from napari.layers import Shapes
-from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -17,10 +16,6 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 from superqt import QCollapsible
-
-from ..detect.layers import INPUT, SPOTS, link_of, main_role, role_of
-
-_SETTLE_MS = 40
 
 
 def _fill(layout: QBoxLayout, parts: tuple[QWidget | QLayout | Widget, ...]) -> None:
@@ -98,43 +93,9 @@ def choice(choices: Callable[[], list[tuple[str, Any]]], **options: Any) -> Comb
     return box
 
 
-def users_layers(viewer: Any, *types: Any) -> list[tuple[str, Any]]:
-    """Choices among the layers of some types, with a result's outlines but none of its other layers."""
-    return [
-        (layer.name, layer)
-        for layer in viewer.layers
-        if isinstance(layer, types) and (role_of(layer) in (None, INPUT) or _is_outlines(layer))
-    ]
-
-
-def _is_outlines(layer: Any) -> bool:
-    link = link_of(layer)
-    return link is not None and role_of(layer) == main_role(link.result) == SPOTS
-
-
-class ViewWatcher(QObject):
-    """Says when the user has stopped panning, zooming, stepping through slices or drawing shapes."""
-
-    settled = Signal()
-
-    def __init__(self, viewer: Any, parent: QObject) -> None:
-        super().__init__(parent)
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self.settled)
-        camera, dims = viewer.scene.camera.events, viewer.dims.events
-        for event in (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay):
-            event.connect(self.stir)
-        viewer.layers.events.inserted.connect(self._on_inserted)
-        for layer in viewer.layers:
-            self._watch(layer)
-
-    def stir(self, *_: object) -> None:
-        self._timer.start(_SETTLE_MS)
-
-    def _on_inserted(self, event: Any) -> None:
-        self._watch(event.value)
-
-    def _watch(self, layer: Any) -> None:
-        if isinstance(layer, Shapes):
-            layer.events.data.connect(self.stir)
+def delayed(parent: QObject, action: Callable[[], object]) -> QTimer:
+    """A timer that calls `action` once, after the last of any number of starts."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer

@@ -7,6 +7,9 @@ from napari.utils.history import get_save_history, update_save_history
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+TABLES, PICTURES = "Tables (*.csv)", "Pictures (*.png *.svg *.pdf)"
+"""Filters of files."""
+
 
 def path_to_save(parent: QWidget, name: str, filters: str) -> Path | None:
     """Where to save. `name` is the suggestion, and its suffix is added if the user types none."""

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from magicgui.widgets import Container, Widget
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QFrame, QLayout, QMainWindow, QScrollArea, QTabWidget, QWidget
 
-from .controls import stack
+from .controls import delayed, stack
 
 Contents = TypeVar("Contents", bound=QWidget)
 
@@ -29,9 +29,7 @@ class _TabBesideOthers(QObject):
 
     def __init__(self, widget: QWidget) -> None:
         super().__init__(widget)
-        self._widget, self._docked = widget, QTimer(self)
-        self._docked.setSingleShot(True)
-        self._docked.timeout.connect(self._join)
+        self._widget, self._docked = widget, delayed(self, self._join)
         widget.installEventFilter(self)
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:

@@ -53,7 +53,7 @@ class Plot(QWidget):
             self.figure.savefig(temporary, format=path.suffix[1:], dpi=300)
 
     def ask_and_save(self, name: str) -> None:
-        if path := dialogs.path_to_save(self, f"{name}.png", "Pictures (*.png *.svg *.pdf)"):
+        if path := dialogs.path_to_save(self, f"{name}.png", dialogs.PICTURES):
             self.save(path)
 
     def _redraw(self, _event: object = None) -> None:

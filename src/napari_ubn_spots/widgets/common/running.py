@@ -1,12 +1,14 @@
 """Run, Cancel, progress and the line of status."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
 
 from ...compute.errors import describe
 from ...compute.progress import Progress
+from .controls import button
 from .worker import Outcome, Worker
 
 
@@ -77,6 +79,10 @@ class RunBar(QWidget):
         self.show_progress(0, "Starting")
         self.worker.start(work, finish, must_finish)
 
+    def save(self, path: Path, write: Callable[[Progress], object]) -> None:
+        """Call `write` in a thread, which closing the dock does not stop."""
+        self.start(write, lambda _: self.say(f"Saved {path.name}"), must_finish=True)
+
     def cancel(self) -> None:
         if self.worker.cancel():
             self.say("Cancelled.")
@@ -108,6 +114,10 @@ class RunBar(QWidget):
             action()
         except Exception as error:
             self.complain(describe(error))
+
+    def button(self, text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
+        """A button for any panel, whose error shows here."""
+        return button(text, tooltip, lambda: self.attempt(action))
 
     def show_progress(self, fraction: float, message: str) -> None:
         self.bar.setValue(round(100 * fraction))

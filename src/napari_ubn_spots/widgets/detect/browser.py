@@ -20,8 +20,8 @@ from ..common.running import Note, RunBar
 from .controller import ReviewController
 from .layers import MARKER, POINTS, SPOTS, main_role, role_of
 from .scratch import ScratchLayer
-from .splitting import CLICK_REACH, SplitTool
-from .view import look_at
+from .splitting import SplitTool
+from .view import is_click, look_at
 
 _TABLES: dict[str, Callable[[SpotResult], pd.DataFrame | None]] = {
     "spots": lambda result: result.table,
@@ -123,7 +123,7 @@ class Browser(QWidget):
         """Decide on the current spot. If Next led to it, go on to the following one."""
         if self.label is None:
             raise ValueError("Choose a spot first: click on it, or press Next.")
-        following = self._controller.shown.link.review.next_doubtful(self.label)
+        following = self._controller.shown.link.review.next_doubtful(self.label) if self._touring else None
         self.record(self.label, decision)
         if self.teaching is not None:
             self.teaching.ask()
@@ -246,19 +246,14 @@ class Browser(QWidget):
             self._attempt(lambda: self.visit(int(self.table.frame["label"].iloc[index.row()])))
 
     def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
-        start, active = np.array(event.pos), viewer.layers.selection.active
+        active = viewer.layers.selection.active
         if self._controller.current is None or event.button != 1 or (active and active.mode != "pan_zoom"):
             return
         if self.splitter.is_armed:
             yield from self.splitter.follow(event)
-            return
-        yield
-        while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > CLICK_REACH:
-                return
-            yield
-        self._attempt(lambda: self.choose(self._label_at(event)))
-        self.clicked.emit(event.position)
+        elif (yield from is_click(event)):
+            self._attempt(lambda: self.choose(self._label_at(event)))
+            self.clicked.emit(event.position)
 
     def _label_at(self, event: Any) -> int | None:
         """The spot that is drawn under the mouse, or else the candidate that lies there unseen."""

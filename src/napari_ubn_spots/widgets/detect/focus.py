@@ -4,8 +4,8 @@ from typing import Any
 
 from napari.layers import Image
 
-from ..common.controls import users_layers
 from .layer_sync import ResultLayers
+from .layers import users_layers
 
 
 class Focus:

@@ -11,11 +11,12 @@ from qtpy.QtWidgets import QWidget
 
 from ...image.layout import Layout
 from ...settings import SPOT_LIMITS, Settings
-from ..common.controls import Rows, choice, folded, stack, users_layers
+from ..common.controls import Rows, choice, folded, stack
 from ..common.form import SettingsForm
 from ..common.overlays import mask_from
 from ..common.placement import TRANSFORMS, Grid, to_world
 from ..common.running import Note
+from .layers import users_layers
 from .source import Origin, Source, describe_source, origin_of, read_source
 
 _OF_THE_LAYER = ("axes", "spacing", "frame_interval")

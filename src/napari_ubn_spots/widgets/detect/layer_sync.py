@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from ...compute.errors import describe
 from ...result import SpotResult
 from ...review.session import Review
 from ..common import placement
+from ..common.controls import delayed
 from .layers import (
     CENTRES,
     INPUT,
@@ -45,9 +46,7 @@ class ResultLayers(QObject):
         self._writing = self._changing = False
         self._colours = {POINTS: PointColours(), CENTRES: PointColours()}
         self._input: Any = None
-        self._edited = QTimer(self)  # napari announces some edits before it makes them
-        self._edited.setSingleShot(True)
-        self._edited.timeout.connect(self.pull)
+        self._edited = delayed(self, self.pull)  # napari announces some edits before it makes them
 
     @property
     def result(self) -> SpotResult:

@@ -78,6 +78,25 @@ def role_of(layer: Any) -> str | None:
     return None if LINK in layer.metadata and link_of(layer) is None else layer.metadata.get(ROLE)
 
 
+def users_layers(viewer: Any, *types: Any) -> list[tuple[str, Any]]:
+    """Choices among the layers of some types, with a result's outlines but none of its other layers."""
+    return [
+        (layer.name, layer)
+        for layer in viewer.layers
+        if isinstance(layer, types) and (role_of(layer) in (None, INPUT) or _is_outlines(layer))
+    ]
+
+
+def _is_outlines(layer: Any) -> bool:
+    link = link_of(layer)
+    return link is not None and role_of(layer) == main_role(link.result) == SPOTS
+
+
+def can_take(layer: Any, data: Any, ndim: int) -> bool:
+    """A layer cannot change its number of axes, and a pyramid cannot be given other data."""
+    return layer.ndim == ndim and not getattr(layer, "multiscale", False) and not isinstance(data, list)
+
+
 def _levels(result: SpotResult, name: str) -> list[Any]:
     return [getattr(result, name), *result.pyramids.get(name, [])]
 

@@ -12,15 +12,16 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ...result import SpotResult
+from ...review.columns import locate_in_cells, measure_in
 from ...review.robustness import VARIED, Robustness, check_robustness
-from ...review.session import Review, locate_in_cells, measure_in
-from ..common.controls import Rows, button, choice, row, stack, users_layers
-from ..common.overlays import pixels_on
+from ...review.session import Review
+from ..common.controls import Rows, choice, row, stack
+from ..common.overlays import mask_from, pixels_on
 from ..common.plot import Plot
 from ..common.running import RunBar
 from .controller import ReviewController
 from .layer_sync import ResultLayers
-from .layers import CENTRES, POINTS, centres_layer
+from .layers import CENTRES, POINTS, centres_layer, users_layers
 
 
 class MeasurePanel(QWidget):
@@ -34,25 +35,21 @@ class MeasurePanel(QWidget):
             self._cell_layers, label="Cells", tooltip="A Labels layer of cells, or the spots of another run."
         )
         self.other = choice(self._others, label="Other", tooltip="Another channel or Image layer.")
-        self.count_button = button(
-            "Count in cells",
-            "Give each spot its cell, and each cell its count.",
-            lambda: run_bar.attempt(self._count),
+        self.count_button = run_bar.button(
+            "Count in cells", "Give each spot its cell, and each cell its count.", self._count
         )
-        self.measure_button = button(
-            "Measure in it",
-            "Add each spot's intensity there to the table.",
-            lambda: run_bar.attempt(self._measure),
+        self.measure_button = run_bar.button(
+            "Measure in it", "Add each spot's intensity there to the table.", self._measure
         )
-        self.robustness_button = button(
+        self.robustness_button = run_bar.button(
             "Check robustness",
             "Vary u, the noise, the scale and the odds, and give each spot the share of fits that keep it.",
-            lambda: run_bar.attempt(self._check),
+            self._check,
         )
-        self.centres_button = button(
+        self.centres_button = run_bar.button(
             "Add centres",
             "Add a Points layer of the spots' centres with their table, as the regression takes it.",
-            lambda: run_bar.attempt(self._add_centres),
+            self._add_centres,
         )
         self.plot = Plot(self._viewer, height=100)
         parts = row(Rows(self.cells), self.count_button), row(Rows(self.other), self.measure_button)
@@ -85,8 +82,7 @@ class MeasurePanel(QWidget):
 
     def _count(self) -> None:
         shown, result = self._begin()
-        cells = pixels_on(shown.link.grid, self.cells.value)
-        cells = cells.copy() if isinstance(cells, np.ndarray) else cells
+        cells = mask_from(shown.link.grid, self.cells.value)
 
         def done(found: pd.DataFrame) -> None:
             with self._changing(shown) as review:

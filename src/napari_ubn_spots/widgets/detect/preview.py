@@ -15,18 +15,18 @@ from ...image.layout import FrameIndex
 from ...review.preview import Preview, Previewer
 from ...review.spots import box_around, corner
 from ...settings import LIMITS, fit_settings
-from ..common.controls import ViewWatcher, choice, row, stack, users_layers
+from ..common.controls import choice, row, stack
 from ..common.overlays import outlines
 from ..common.placement import Grid, shifted
 from ..common.running import Note
 from ..common.worker import Worker
 from . import jobs
 from .inputs import Inputs
-from .layers import PREVIEW, label_colours
+from .layers import PREVIEW, label_colours, users_layers
 from .scratch import ScratchLayer
 from .source import Source
 from .threshold import spots
-from .view import current_frame, visible_box
+from .view import ViewWatcher, current_frame, visible_box
 
 _LONGEST_SIDE = 1024  # pixels; of a larger view, the middle is previewed
 

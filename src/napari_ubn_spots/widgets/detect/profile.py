@@ -13,14 +13,14 @@ from qtpy.QtWidgets import QWidget
 from ...compute.arrays import Array
 from ...review.profile import line_profile
 from ...review.spots import zyx_of
-from ..common.controls import ViewWatcher, button, row, stack
+from ..common.controls import row, stack
 from ..common.overlays import outlines
 from ..common.placement import Grid
 from ..common.plot import ACCENT, CUT, Plot
 from ..common.running import Note, RunBar
 from ..common.worker import Worker
 from .controller import ReviewController
-from .view import current_frame, current_point, visible_box
+from .view import ViewWatcher, current_frame, current_point, visible_box
 
 
 class ProfilePanel(QWidget):
@@ -31,7 +31,7 @@ class ProfilePanel(QWidget):
         self.index = SpinBox(tooltip="The row or column. A click on the image sets it too.")
         self.plot, self.note = Plot(self._viewer, height=140), Note()
         self.profile: pd.DataFrame | None = None
-        self.save_button = button("Save…", "Save the plot as a picture.", lambda: run_bar.attempt(self._save))
+        self.save_button = run_bar.button("Save…", "Save the plot as a picture.", self._save)
         self._through: Array | None = None  # y and x, once the user has picked a place
         self._watcher, self._worker = ViewWatcher(self._viewer, self), Worker(self)
         self._worker.failed.connect(self._clear)

@@ -6,10 +6,11 @@ from itertools import count
 from typing import Any
 
 from napari.layers import Layer
-from qtpy.QtCore import QEvent, QObject, QTimer, Signal
+from qtpy.QtCore import QEvent, QObject, Signal
 
 from ...samples import LayerData
 from ..common import placement
+from ..common.controls import delayed
 from ..common.worker import finish_saves
 from .layer_sync import ResultLayers
 from .layers import (
@@ -21,6 +22,7 @@ from .layers import (
     ROLE,
     SPOTS,
     Link,
+    can_take,
     layer_name,
     link_of,
     main_role,
@@ -54,9 +56,7 @@ class ViewerResults(QObject):
         super().__init__(window)
         self.viewer = viewer
         self._held: dict[Link, ResultLayers] = {}
-        self._tidying = QTimer(self)
-        self._tidying.setSingleShot(True)
-        self._tidying.timeout.connect(self._forget_removed)
+        self._tidying = delayed(self, self._forget_removed)
         window.installEventFilter(self)
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removing.connect(self._on_removing)
@@ -74,6 +74,10 @@ class ViewerResults(QObject):
 
     def holds(self, shown: ResultLayers) -> bool:
         return shown in self.all
+
+    def of_link(self, link: Link | None) -> ResultLayers | None:
+        """A result's layers, if it has any."""
+        return next((shown for shown in self.all if shown.link is link), None)
 
     def showing(self, layer: Any) -> ResultLayers | None:
         """The result that a layer shows."""
@@ -103,7 +107,7 @@ class ViewerResults(QObject):
             if role == POINTS:
                 options["border_color"] = ring_colours(link.result, link.first_colour)
             old: Any = spare.get(role)
-            if old in self.viewer.layers and _can_reuse(old, data, kind, len(link.grid.axes)):
+            if old in self.viewer.layers and can_take(old, data, len(link.grid.axes)):
                 _refill(spare.pop(role), data, options, rename=old.name == names[role])
                 self._adopt(old)
             else:
@@ -219,10 +223,6 @@ class ViewerResults(QObject):
             shown.release(event.value)
             self.listed.emit()
         self._tidying.start(0)
-
-
-def _can_reuse(layer: Any, data: Any, kind: str, ndim: int) -> bool:
-    return bool(layer.ndim == ndim and (kind == "points" or not (layer.multiscale or isinstance(data, list))))
 
 
 def _refill(layer: Any, data: Any, options: dict[str, Any], rename: bool) -> None:

@@ -9,9 +9,7 @@ from ..common.running import RunBar
 from .controller import ReviewController
 from .layers import MARKER, SPOTS, main_role
 from .scratch import ScratchLayer
-
-CLICK_REACH = 3
-"""The screen pixels that the mouse may move in a click."""
+from .view import is_drag
 
 
 class SplitTool:
@@ -54,7 +52,7 @@ class SplitTool:
         start = grid.from_world(event.position)
         yield
         while event.type == "mouse_move":
-            if np.abs(event.pos - pressed).max() > CLICK_REACH:
+            if is_drag(pressed, event):
                 end = grid.from_world(event.position)
                 self._line.show("cut", grid.from_result(np.linspace(start, end, 40)), grid.placement)
             yield

@@ -48,13 +48,11 @@ class TeachPanel(QWidget):
         )
         self.teach_button.setCheckable(True)
         self.scope = choice(lambda: [(_THIS, _THIS), (_ALL, _ALL)], tooltip="Where the questions come from.")
-        self.forget_button = button(
-            "Forget", "Drop the lesson and its answers.", lambda: run_bar.attempt(self.forget)
-        )
-        self.folder_button = button(
+        self.forget_button = run_bar.button("Forget", "Drop the lesson and its answers.", self.forget)
+        self.folder_button = run_bar.button(
             "Teach on a folder…",
             "Answer questions from the results of `ubn-spots detect`.",
-            lambda: run_bar.attempt(self._choose_folder),
+            self._choose_folder,
         )
         self.note = Note()
         stack(self, row(self.teach_button, self.scope, self.forget_button), self.note)
@@ -186,17 +184,14 @@ class TeachPanel(QWidget):
 
         self._run_bar.start(lambda progress: results_in_folder(folder, wanted, progress), done)
 
-    def _layers_of(self, link: Link) -> ResultLayers | None:
-        return next((shown for shown in self._results.all if shown.link is link), None)
-
     def _bring(self, index: int) -> ResultLayers:
         """Make a result the current one. One from a folder takes the place of the last in the viewer."""
         link, teaching = self._links[index], self._browser.teaching
         self._browser.teaching = None  # these switches are not the user's
         try:
-            if self._layers_of(link) is None and self._from_folder is not None:
+            if self._results.of_link(link) is None and self._from_folder is not None:
                 self._open_in_place(link)
-            if (shown := self._layers_of(link)) is not None:
+            if (shown := self._results.of_link(link)) is not None:
                 self._viewer.layers.selection.active = shown.main_layer
                 self._controller.switch_to(shown)
         finally:
@@ -232,7 +227,7 @@ class TeachPanel(QWidget):
     def _apply(self, lesson: Lesson | None, links: list[Link]) -> None:
         self._form.show(lesson=lesson)
         for link in links:
-            if (shown := self._layers_of(link)) is None:
+            if (shown := self._results.of_link(link)) is None:
                 link.review.select(lesson=lesson)
             else:
                 with shown.changing() as review:

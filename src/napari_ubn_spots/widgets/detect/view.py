@@ -1,16 +1,22 @@
-"""What the viewer is looking at, in the pixels of an image."""
+"""What the viewer is looking at, in the pixels of an image, and how the user moves it."""
 
+from collections.abc import Generator
 from itertools import product
 from typing import Any
 
 import numpy as np
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, Signal
 
 from ...compute.arrays import Array, Box
 from ...image.layout import FrameIndex
 from ...review.spots import box_around, frame_at, zyx_of
+from ..common.controls import delayed
 from ..common.placement import Grid
 
 _SPOT_SHARE = (0.1, 0.3)  # the least and the most of the canvas that a spot takes when it is visited
+_CLICK_REACH = 3  # screen pixels
+_SETTLE_MS = 40
 
 
 def current_point(viewer: Any, grid: Grid) -> Array:
@@ -47,3 +53,46 @@ def look_at(viewer: Any, grid: Grid, point: Array, box: Box) -> None:
     fit = min(viewer.canvas.size) / np.linalg.norm(np.diff(ends, axis=0)[0, shown])
     camera.zoom = float(np.clip(camera.zoom, *(fit * share for share in _SPOT_SHARE)))
     camera.center = tuple(world[list(viewer.dims.displayed)])
+
+
+def is_drag(pressed: Array, event: Any) -> bool:
+    """Whether the mouse has left the place on the screen where it was `pressed`."""
+    return bool(np.abs(event.pos - pressed).max() > _CLICK_REACH)
+
+
+def is_click(event: Any) -> Generator[None, None, bool]:
+    """Part of a napari mouse callback: follow a press until it is released, or turns into a drag."""
+    pressed = np.array(event.pos)
+    yield
+    while event.type == "mouse_move" and not is_drag(pressed, event):
+        yield
+    return not is_drag(pressed, event)
+
+
+class ViewWatcher(QObject):
+    """Says when the user has stopped panning, zooming, stepping through slices or drawing shapes."""
+
+    settled = Signal()
+
+    def __init__(self, viewer: Any, parent: QObject) -> None:
+        super().__init__(parent)
+        self._timer = delayed(self, self._settle)
+        camera, dims = viewer.scene.camera.events, viewer.dims.events
+        for event in (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay):
+            event.connect(self.stir)
+        viewer.layers.events.inserted.connect(self._on_inserted)
+        for layer in viewer.layers:
+            self._watch(layer)
+
+    def stir(self, *_: object) -> None:
+        self._timer.start(_SETTLE_MS)
+
+    def _settle(self) -> None:
+        self.settled.emit()
+
+    def _on_inserted(self, event: Any) -> None:
+        self._watch(event.value)
+
+    def _watch(self, layer: Any) -> None:
+        if isinstance(layer, Shapes):
+            layer.events.data.connect(self.stir)

@@ -8,10 +8,10 @@ from qtpy.QtWidgets import QScrollArea
 
 from ...result import SpotResult
 from ...samples import LayerData
-from ...settings import CHOSEN, LIMITS, Calibration
-from ..common.controls import ViewWatcher
+from ...settings import CHOSEN, LIMITS, Calibration, Settings
 from ..common.dock import DockWidget, Tabs, fill_page
 from ..common.running import Note, RunBar
+from ..common.settings_files import SettingsFiles
 from ..common.worker import Worker
 from . import jobs
 from .browser import Browser
@@ -23,11 +23,12 @@ from .layers import Link, result_layers
 from .measure import MeasurePanel
 from .preview import PreviewPanel
 from .profile import ProfilePanel
-from .saving import RecoveryPanel, SavePanel, SettingsFiles
+from .saving import SavePanel
 from .source import layer_spacing
 from .teaching import TeachPanel
 from .threshold import ThresholdPanel, describe_count
-from .view import current_frame
+from .unsaved import RecoveryPanel
+from .view import ViewWatcher, current_frame
 
 
 class DetectWidget(DockWidget["DetectDock"]):
@@ -58,7 +59,10 @@ class DetectDock(QScrollArea):
         self.profile = ProfilePanel(self.controller, self.run_bar)
         self.measure = MeasurePanel(self.controller, self.run_bar)
         self.saving = SavePanel(self.controller, self.run_bar)
-        self.settings_files = SettingsFiles(self.inputs, self.run_bar)
+        # The form has axes and a pixel size only if they were typed: each file of a batch has its own.
+        self.settings_files = SettingsFiles(
+            Settings, "spot settings", self.form.settings, self.inputs.load, self.run_bar
+        )
         self.recovery = RecoveryPanel(viewer, self.run_bar)
         self.warming, self._warming_note = Worker(self), Note()
         self._lay_out()

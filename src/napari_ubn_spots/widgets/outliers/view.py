@@ -36,11 +36,9 @@ class FitView(QWidget):
         self.plot.setToolTip("Click a point, or draw around several, to select them in the viewer.")
         self.table.setSortingEnabled(False)
         self.copy_button = button("Copy table", "Copy the summary, for a spreadsheet.", self.table.copy)
-        self.save_button = button(
-            "Save table", "Save the summary as CSV.", lambda: run_bar.attempt(self._save_table)
-        )
-        self.save_plot_button = button(
-            "Save plot", "Save the plot as PNG, SVG or PDF.", lambda: run_bar.attempt(self._save_plot)
+        self.save_button = run_bar.button("Save table", "Save the summary as CSV.", self._save_table)
+        self.save_plot_button = run_bar.button(
+            "Save plot", "Save the plot as PNG, SVG or PDF.", self._save_plot
         )
         buttons = row(self.copy_button, self.save_button, self.save_plot_button)
         stack(self, self.warnings, self.plot, self.table, buttons).setStretch(1, 1)
@@ -63,7 +61,7 @@ class FitView(QWidget):
             self.plot.canvas.draw_idle()  # type: ignore[no-untyped-call]
 
     def _save_table(self) -> None:
-        if path := dialogs.path_to_save(self, f"{self._name} regression.csv", "Tables (*.csv)"):
+        if path := dialogs.path_to_save(self, f"{self._name} regression.csv", dialogs.TABLES):
             write_table(self.table.frame, path)
 
     def _save_plot(self) -> None:

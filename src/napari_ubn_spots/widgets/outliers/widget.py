@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Points
-from qtpy.QtCore import QSize, QTimer
+from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QScrollArea
 
 from ...compute.arrays import Array
@@ -15,7 +15,7 @@ from ...outliers.result import OutlierFit
 from ...outliers.sample import article_table
 from ...outliers.settings import OutlierSettings
 from ...result import REJECTED
-from ..common.controls import Rows, button, folded
+from ..common.controls import Rows, delayed, folded
 from ..common.dock import DockWidget, fill_page
 from ..common.form import SettingsForm
 from ..common.running import Note, RunBar
@@ -56,16 +56,15 @@ class OutlierDock(QScrollArea):
         self.layer_name, self.choice, self.verdict = Note(), ColumnChoice(), Note()
         self.form, self.run_bar = SettingsForm(OutlierSettings, self), RunBar(self._run)
         self.view = FitView(viewer, self.run_bar)
-        self.reject_button = button(
+        self.reject_button = self.run_bar.button(
             "Reject outliers",
             "Reject the spots that are more likely outliers than not, in their result.",
-            lambda: self.run_bar.attempt(self._reject_outliers),
+            self._reject_outliers,
         )
         self._results = ViewerResults.of(viewer)
-        self._edited = QTimer(self)  # napari announces an edit before its data and features agree again
-        self._edited.setSingleShot(True)
+        # napari announces an edit before its data and features agree again.
+        self._edited = delayed(self, self._refresh)
         self._lay_out()
-        self._edited.timeout.connect(self._refresh)
         self.choice.changed.connect(self._check_choice)
         self.view.picked.connect(self._select_in_viewer)
         viewer.layers.selection.events.active.connect(self._follow_selection)

@@ -1,6 +1,6 @@
 """The table of tracks, linked to the viewer and the plots, and the review of links."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,14 @@ from qtpy.QtWidgets import QPushButton, QWidget
 
 from ....analysis.tracks import Tracks
 from ....review.spots import box_around, positions
-from ...common.controls import button, row, stack
+from ...common.controls import row, stack
 from ...common.frame_table import FrameTable
 from ...common.running import Note, RunBar
 from ...detect.layers import Link
-from ...detect.view import current_frame, look_at
+from ...detect.view import current_frame, is_click, look_at
 from .layers import TrackLayers, spot_diameter
 from .plots import TrackPlots
 
-_CLICK = 4  # screen pixels that the mouse may move without dragging
 _LOOKING = ("", "pan_zoom", "select", "pick")  # the modes of a layer in which a click edits nothing
 
 
@@ -35,12 +34,11 @@ class TrackBrowser(QWidget):
         self._filling, self.label = False, 0
         self.table, self.plots, self.note = FrameTable(), TrackPlots(viewer), Note()
 
-        def action(text: str, tooltip: str, act: Callable[[], object]) -> QPushButton:
-            return button(text, tooltip, lambda: run_bar.attempt(act))
-
-        self.next_button = action("Least sure link", "Go to it, or on to the next.", self._go_to_doubtful)
-        self.keep_button = action("Keep", "This link is right.", self._keep)
-        self.cut_button = action("Cut", "A new track starts at this spot.", self._cut)
+        self.next_button = run_bar.button(
+            "Least sure link", "Go to it, or on to the next.", self._go_to_doubtful
+        )
+        self.keep_button = run_bar.button("Keep", "This link is right.", self._keep)
+        self.cut_button = run_bar.button("Cut", "A new track starts at this spot.", self._cut)
         self.join_button = QPushButton("Join to…")
         self.join_button.setToolTip("Then go to another frame, and click the same particle there.")
         self.join_button.setCheckable(True)
@@ -97,11 +95,8 @@ class TrackBrowser(QWidget):
 
     def on_press(self, _viewer: Any, event: Any) -> Iterator[None]:
         """A mouse callback: a click on a spot chooses it."""
-        start, position = np.array(event.pos), event.position
-        yield
-        while event.type == "mouse_move":
-            yield
-        if np.abs(event.pos - start).max() <= _CLICK and self._viewer.dims.ndisplay == 2:
+        position = event.position
+        if (yield from is_click(event)) and self._viewer.dims.ndisplay == 2:
             self._run_bar.attempt(lambda: self.click(position))
 
     def click(self, world: Any) -> None:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import QSize, QTimer
+from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QGridLayout, QScrollArea, QWidget
 
 from ....analysis.track_settings import TrackSettings
@@ -16,10 +16,9 @@ from ....analysis.tracks.tracking import require_movie
 from ....analysis.tracks.tracks import COLUMNS
 from ....compute.arrays import Array
 from ....compute.errors import describe
-from ....compute.progress import Progress
 from ....files.tables import write_table
 from ...common import dialogs
-from ...common.controls import Rows, button, choice, folded, stack
+from ...common.controls import Rows, choice, delayed, folded, stack
 from ...common.dock import DockWidget, fill_page
 from ...common.form import SettingsForm
 from ...common.placement import TRANSFORMS
@@ -53,10 +52,10 @@ class TracksDock(QScrollArea):
         self.source = choice(self._choices, label="Spots", tooltip="A result of Detect spots on a movie.")
         self.form, self.run_bar, self.verdict = SettingsForm(TrackSettings, self), RunBar(self._run), Note()
         self.browser = TrackBrowser(viewer, self.layers, self.run_bar)
-        self._changed = QTimer(self)  # a threshold that is being dragged announces every value
-        self._changed.setSingleShot(True)
+        self._changed = delayed(
+            self, self._refresh
+        )  # a threshold that is being dragged announces every value
         self._lay_out()
-        self._changed.timeout.connect(self._refresh)
         self.source.changed.connect(self._on_change)
         self.browser.edited.connect(self._take_edit)
         self._results.listed.connect(self._on_change)
@@ -84,8 +83,7 @@ class TracksDock(QScrollArea):
             **{f"Export {name}…": ("As a table.", partial(self._export, name)) for name in _EXPORTS},
         }
         self.buttons = {
-            text: button(text, tooltip, partial(self.run_bar.attempt, action))
-            for text, (tooltip, action) in actions.items()
+            text: self.run_bar.button(text, tooltip, action) for text, (tooltip, action) in actions.items()
         }
         self.browser.buttons.addWidget(self.buttons["Undo"])
         self._leaving, grid = QWidget(), QGridLayout()
@@ -99,9 +97,6 @@ class TracksDock(QScrollArea):
 
     def _choices(self) -> list[tuple[str, Link]]:
         return [(_name_of(shown), shown.link) for shown in self._results.all]
-
-    def _shown(self, link: Link | None) -> ResultLayers | None:
-        return next((shown for shown in self._results.all if shown.link is link), None)
 
     def _on_change(self, *_: object) -> None:
         self._changed.start(50)
@@ -150,7 +145,7 @@ class TracksDock(QScrollArea):
 
     def _run(self) -> None:
         self._refresh()
-        if (shown := self._shown(self._link)) is None:
+        if (shown := self._results.of_link(self._link)) is None:
             return
         shown.pull()
         result, settings = shown.result, self.form.settings()
@@ -160,7 +155,7 @@ class TracksDock(QScrollArea):
         )
 
     def _finish(self, link: Link, tracks: Tracks) -> None:
-        if (shown := self._shown(link)) is None:
+        if (shown := self._results.of_link(link)) is None:
             self.run_bar.say("The spots were removed, so their tracks were dropped.")
             return
         with shown.changing() as review:
@@ -177,7 +172,7 @@ class TracksDock(QScrollArea):
     def _write(self, columns: pd.DataFrame, undoable: bool) -> None:
         """Put tracks in the result as the user's own work, which napari will not let go unsaved."""
         self.run_bar.require_idle()
-        if (shown := self._shown(self._link)) is None:
+        if (shown := self._results.of_link(self._link)) is None:
             return
         with shown.changing() as review:
             before = _columns(Tracks(review.result))
@@ -201,14 +196,9 @@ class TracksDock(QScrollArea):
         self.run_bar.require_idle()
         self._refresh()
         tracks = self.browser.tracks
-        if path := dialogs.path_to_save(
-            self, f"{tracks.result.name} {name.replace('spots', 'tracked spots')}.csv", "Tables (*.csv)"
-        ):
-
-            def work(_: Progress) -> None:
-                write_table(getattr(tracks, _EXPORTS[name]), path)
-
-            self.run_bar.start(work, lambda _: self.run_bar.say(f"Saved {path.name}"), must_finish=True)
+        suggested = f"{tracks.result.name} {name.replace('spots', 'tracked spots')}.csv"
+        if path := dialogs.path_to_save(self, suggested, dialogs.TABLES):
+            self.run_bar.save(path, lambda _: write_table(getattr(tracks, _EXPORTS[name]), path))
 
 
 def _name_of(shown: ResultLayers) -> str:
