@@ -199,6 +199,9 @@ def test_puncta_are_rings_that_can_be_edited_and_counted_in_cells(
     assert points.data[-1] == pytest.approx([5, 6], abs=2)
     assert found["label"][0] not in points.features["label"].tolist()
     assert (points.features["mine"] == points.features["label"] * 2)[:-1].all()
+    mask = viewer.layers["puncta spots"]
+    mask.visible = True
+    assert mask.features["index"].tolist() == points.features["label"].tolist()
 
     dock.measure.count_button.click()
     finish(dock.run_bar)

@@ -8,20 +8,10 @@ import pandas as pd
 from ..result import SpotResult
 from ..result.cells import locate_cells
 from ..result.intensity import measure_other
+from ..scoring.lesson import DEFAULT
 
-_FIXED = {
-    "label",
-    "t",
-    "c",
-    "z",
-    "y",
-    "x",
-    "probability",
-    "default_probability",
-    "size",
-    "decision",
-    "manual",
-}
+_FIXED = {"label", *"tczyx", "probability", DEFAULT, "size", "decision", "manual", "index"}
+"""The columns that are never taken over. The last is napari's, which matches rows to labels by it."""
 
 
 def changed_columns(features: pd.DataFrame, shown: pd.DataFrame) -> pd.DataFrame:

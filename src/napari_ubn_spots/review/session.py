@@ -90,9 +90,10 @@ class Review:
     def decide(self, labels: Sequence[int], decision: str) -> None:
         """Accept or reject spots, whatever the threshold and the size limits say."""
         table = self.result.candidate_table
-        if missing := set(labels) - set(table["label"].tolist()):
+        chosen = table["label"].isin(labels)
+        if missing := set(labels) - set(table["label"][chosen]):
             raise ValueError(f"there is no spot {min(missing)}")
-        before = table["decision"][table["label"].isin(labels)].array
+        before = table["decision"][chosen].array
 
         def assign(values: Any) -> None:
             now = self.result.candidate_table
@@ -135,13 +136,12 @@ class Review:
     def take_points(self, labels: Array, points: Array) -> list[int]:
         """Take over moved, added and deleted puncta. A repeated or unknown label is an added point."""
         result = self.result
-        kept = result.candidate_table[result.kept]
+        kept = result.candidate_table[["label", *result.layout.coordinates]][result.kept]
         rows = pd.Index(kept["label"]).get_indexer(pd.Index(labels))
         known = (rows >= 0) & ~pd.Index(labels).duplicated()
+        moved = np.abs(positions(kept, result.layout)[rows[known]] - points[known])
         changed = ~known
-        changed[known] = ~np.isclose(positions(kept, result.layout)[rows[known]], points[known], 0, 1e-3).all(
-            1
-        )
+        changed[known] = ~(moved <= 1e-3).all(axis=1)
         deleted: list[int] = np.delete(kept["label"].to_numpy(), rows[known]).tolist()
         if not changed.any() and not deleted:
             return []

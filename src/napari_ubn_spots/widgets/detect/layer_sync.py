@@ -179,7 +179,9 @@ class ResultLayers(QObject):
         with self._quietly():
             if SPOTS in layers:
                 self._write_mask(layers[SPOTS], redrawn)
-                layers[SPOTS].features = label_features(result)
+                # The points have the table too, so their hidden mask waits for it until it is shown.
+                is_idle = POINTS in layers and not layers[SPOTS].visible
+                layers[SPOTS].features = {} if is_idle else label_features(result)
             for role, colours in self._colours.items():
                 if (layer := layers.get(role)) is not None:
                     colours.collect(layer)
@@ -227,10 +229,12 @@ class ResultLayers(QObject):
                 self.picked.emit(int(label))
 
     def _on_shown(self, event: Any) -> None:
-        """A layer that waited below the input would be hidden by it. Its rings go with the points."""
+        """A layer that waited below the input would be hidden by it. Rings go with their points."""
         layer, layers, image = event.source, self._viewer.layers, self.link.image_layer
         if role_of(layer) == POINTS and RINGS in self.layers:
             self.layers[RINGS].visible = layer.visible
+        if role_of(layer) == SPOTS and layer.visible and "label" not in layer.features:
+            layer.features = label_features(self.result)
         if layer.visible and image in layers and layers.index(layer) < layers.index(image):
             with layers.selection.events.blocker_all():
                 layers.move(layers.index(layer), layers.index(image) + 1)

@@ -243,7 +243,7 @@ def take_edits(link: Link, layers: dict[str | None, tuple[Any, Any]]) -> list[in
     review, grid = link.review, link.grid
     before, labels = review.result, []
     for role in layers.keys() & {SPOTS, POINTS, CENTRES}:
-        review.take_columns(layers[role][1].drop(columns="index", errors="ignore"), before.table)
+        review.take_columns(layers[role][1], before.table)
     if SPOTS in layers and not before.is_lazy:
         labels = review.take_mask(grid.squeeze(np.asarray(layers[SPOTS][0])))
     if POINTS in layers and not labels:

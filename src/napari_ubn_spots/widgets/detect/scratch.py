@@ -17,9 +17,12 @@ class ScratchLayer:
     def show(self, name: str, data: Array, where: placement.Placement) -> None:
         layers = self._viewer.layers
         if self.layer in layers and self.layer.ndim == len(where["scale"]):
-            self.layer.data = data
+            # Each of these steps makes napari redraw the layer, and measure the extent of all layers.
+            with self.layer.events.data.blocker():
+                self.layer.data = data
             placement.apply(where, self.layer)
-            self.layer.visible = True
+            if not self.layer.visible:
+                self.layer.visible = True
         else:
             self.remove()
             selected = list(layers.selection)
