@@ -66,8 +66,7 @@ def users_variables():
     """What a page takes to be at hand without making it."""
     (cells, *_), (image, *_) = samples.puncta()
     results = [detect_spots(image, kind="puncta")]
-    movie = samples.vesicles()[0][0][:8]
-    return {"image": image, "other": image.T, "cell_labels": cells, "movie": movie, "results": results}
+    return {"image": image, "other": image.T, "cell_labels": cells, "results": results}
 
 
 def run_line(line):
