@@ -15,7 +15,7 @@ from ..result import SpotResult
 from ..settings import Settings
 from .colocalisation import Colocalisation, colocalise
 from .outlines import describe_cells, grow_nuclei, lacks_depth
-from .recipe import NUCLEI, Recipe, channel_of, detection_name
+from .recipe import NUCLEI, Recipe, channel_of, detection_name, given_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +89,7 @@ def measure_cells(
     >>> len(found.cells), bool(found.cells["count"].mean() > 3)
     (12, True)
     """
-    given = {name: getattr(recipe, name) for name in recipe.model_fields_set} if recipe else {}
+    given = given_fields(recipe) if recipe else {}
     whole, progress = Recipe().replace(**given | changes), progress or Progress()
     if whole.nuclei is None and cells is None:
         raise ValueError("there are no cells to count in: give the channel of the nuclei, or cells")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..scoring.count import count_intervals
 from ..settings import CountError
 from .binding import Share, log_likelihood, one_to_one, pair_shares, summarise_share
 from .pairing import Pairing, Spots, pair_points, pair_with_regions
+from .positions import in_sds
 
 _LEAST_LISTED = 0.01
 _UNKNOWN = Share(math.nan, math.nan, math.nan, math.nan)
@@ -217,7 +217,7 @@ def _cell_table(pairing: Pairing, a: Spots, probability: Floats, share: Share, l
     where, cells = pairing.where[counted], len(parts.keys)
     # The doubt about the image's share is common to all its pairs.
     doubt = np.ptp(logit(np.clip([share.lower, share.upper], 0.005, 0.995))) if counted.any() else 0.0
-    error = CountError(shared_sd=doubt / 2 / NormalDist().inv_cdf((1 + level) / 2))
+    error = CountError(shared_sd=doubt / 2 / in_sds(level))
     lower, upper = count_intervals(paired, where, cells, error, level)
     count, number = np.bincount(where, minlength=cells), np.bincount(where, paired, cells)
     figures = np.array([number, np.minimum(lower, number), np.clip(upper, number, count)])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..detect.kinds import kind_of
 from ..result import ACCEPTED, SpotResult
 from .binding import Neighbours, averaged_log_likelihood, fit_geometry, log_likelihood
 from .chance import OUTSIDE, Compartments, crowding, falloff, locate, probes
+from .positions import position_sd, space_axes
 
 REACH = 4.0
 """In spot widths: the greatest distance of partners unless it is given, and the greatest shift."""
@@ -38,12 +38,8 @@ class Spots:
 
     @classmethod
     def of(cls, result: SpotResult) -> "Spots":
-        table, axes = result.table, [axis for axis in result.layout.coordinates if axis in "zyx"]
-        lower, upper = (
-            table.reindex(columns=[f"{axis}_{end}" for axis in axes]) for end in ("lower", "upper")
-        )
-        sd = (upper.to_numpy(float) - lower.to_numpy(float)) / 2
-        sd /= NormalDist().inv_cdf((1 + result.settings.level) / 2)
+        table, axes = result.table, space_axes(result.layout)
+        sd = position_sd(table, result.layout, result.settings.level)
         width_of, width = kind_of(result.settings).point_width, None
         if width_of is not None:
             width = np.array(width_of(next(iter(result.calibrations.values())))[-len(axes) :], float)

@@ -126,12 +126,14 @@ class Recipe(Settings):
     def replace(self, **changes: Any) -> Self:
         """A copy with `changes`. A bad value raises a `ValueError` that names it."""
         super().replace(**changes)
-        return self.model_validate(_given(self) | changes)  # so that a kind that nobody gave stays open
+        return self.model_validate(given_fields(self) | changes)  # so that a kind that nobody gave stays open
 
     def overridden(self, **changes: Any) -> Self:
         """As `replace`, but the changes also win over each spot channel's own settings."""
         channels = {
-            channel: Settings(**{name: value for name, value in _given(own).items() if name not in changes})
+            channel: Settings(
+                **{name: value for name, value in given_fields(own).items() if name not in changes}
+            )
             for channel, own in self.channels.items()
         }
         return self.replace(**{"channels": channels} | changes)
@@ -171,7 +173,7 @@ class Recipe(Settings):
 
     def _for_channel(self, base: Settings, own: Settings | None, channel: int | None) -> Settings:
         of_the_image = {name: getattr(self, name) for name in _OF_THE_IMAGE}
-        changes = _given(own) if own else {}
+        changes = given_fields(own) if own else {}
         if changes.get("kind", base.kind) != base.kind:  # a lesson is for one kind of spot
             changes.setdefault("lesson", None)
         return base.replace(**changes | of_the_image | {"channel": channel})
@@ -185,7 +187,7 @@ class Recipe(Settings):
         return self.replace(nuclei_settings=nuclei, channels=channels)
 
 
-def _given(settings: Settings) -> dict[str, Any]:
+def given_fields(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in settings.model_fields_set}
 
 

@@ -4,12 +4,11 @@ A step's variance is `2 D` a frame plus the errors at its two ends, and successi
 between them. Motion during the exposure acts as a negative error, in proportion to `D`.
 """
 
-from statistics import NormalDist
-
 import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.kernels import kernel
+from ..positions import in_sds
 from .spots import Spots, successive
 
 FEWEST_SPOTS = 3
@@ -94,6 +93,6 @@ def fit_diffusion(spots: Spots, track: Array, level: float) -> Array:
     """`D` and the ends of its interval, a row for each track. Spots are in order of track, and then time."""
     extra, blur = _unstated_error(spots, track)
     starts = np.append(np.unique(track, return_index=True)[1], len(track))
-    rise = NormalDist().inv_cdf((1 + level) / 2) ** 2
+    rise = in_sds(level) ** 2
     position, error = (np.ascontiguousarray(values) for values in (spots.position, spots.error + extra))
     return np.asarray(_fit_tracks(starts, spots.t.copy(), position, error, blur, rise) ** 2 / 2)

@@ -1,7 +1,6 @@
 """One channel's spots as plain arrays, and the search among them for neighbours in other frames."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -10,12 +9,9 @@ from scipy.spatial import KDTree
 
 from ...compute.arrays import Array
 from ...image.layout import Layout
+from ..positions import position_sd, space_axes
 
 _LEAST_ERROR = 0.02  # pixels; no position is surer, whatever its interval says
-
-
-def space_axes(layout: Layout) -> list[str]:
-    return [axis for axis in layout.coordinates if axis in "zyx"]
 
 
 def stretch(layout: Layout) -> Array:
@@ -37,12 +33,8 @@ class Spots:
     @classmethod
     def of(cls, table: pd.DataFrame, layout: Layout, level: float) -> Self:
         axes, scale = space_axes(layout), stretch(layout)
-        lower, upper = (
-            table.reindex(columns=[f"{axis}_{end}" for axis in axes]).to_numpy(float)
-            for end in ("lower", "upper")
-        )
-        # Regions have no such interval. Their error is found from the tracks themselves.
-        sd = np.fmax((upper - lower) / (2 * NormalDist().inv_cdf((1 + level) / 2)), _LEAST_ERROR)
+        # The error of regions is found from the tracks themselves.
+        sd = np.fmax(position_sd(table, layout, level), _LEAST_ERROR)
         sides = np.array(layout.frame_shape[-len(axes) :])
         return cls(
             table["t"].to_numpy(np.int64),

@@ -9,10 +9,11 @@ import pandas as pd
 
 from ...compute.arrays import Array
 from ...result import SpotResult
+from ..positions import space_axes
 from .drift import Drift, estimate_drift
 from .edits import EDITS, apply_edits, whole_numbers
 from .measure import measure_tracks, physical_figures, squared_displacements
-from .spots import Spots, space_axes, stretch
+from .spots import Spots, stretch
 
 COLUMNS = ("track_id", "link_probability", "drift_removed", *EDITS)
 """All that tracking adds to the candidates' table."""

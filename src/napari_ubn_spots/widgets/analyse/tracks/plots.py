@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from qtpy.QtWidgets import QTabWidget
 from scipy.stats import chi2
 
+from ....analysis.positions import space_axes
 from ....analysis.tracks import Tracks
 from ....analysis.tracks.measure import pixel_size
-from ....analysis.tracks.spots import space_axes
 from ...common.plot import ACCENT, Plot
 
 
