@@ -1,6 +1,7 @@
 """The Markdown table that the benchmarks of speed print, and the options that they share."""
 
 import argparse
+import os
 from pathlib import Path
 
 
@@ -20,6 +21,8 @@ def run_sections(description, sections):
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):
         parser.error(f"there is no section {min(unknown)}")
+    # An installed package has its bytecode, so the processes that are timed may keep theirs.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if not options.no_header:
         print("| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", flush=True)
     for name in options.sections or sections:

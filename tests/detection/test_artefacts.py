@@ -45,8 +45,8 @@ def test_a_masked_array_is_missing_data():
 
 
 def test_a_drawn_border_is_missing_data_and_a_saturated_object_is_not():
-    assert not prepared(np.pad(specimen(), 9, constant_values=255)).present[0, :9].any()
-    assert prepared(np.pad(specimen(), 9, constant_values=255)).present[0, 9:-9, 9:-9].all()
+    present = prepared(np.pad(specimen(), 9, constant_values=255)).present[0]
+    assert np.array_equal(present, np.pad(np.ones(SHAPE, bool), 9))
     assert prepared(np.where(np.hypot(Y, X) < 60, 400, specimen())).present.all()
 
 

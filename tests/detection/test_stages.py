@@ -1,22 +1,25 @@
 """The noise model and the array helpers, against known answers and scipy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scenes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_ubn_spots import NoiseModel, Settings
+from napari_ubn_spots import NoiseModel, Settings, detect_spots
 from napari_ubn_spots.compute.coarse import Coarse
 from napari_ubn_spots.compute.filters import blur, local_maximum
-from napari_ubn_spots.compute.labels import depth_inside
+from napari_ubn_spots.compute.labels import depth_in_box
 from napari_ubn_spots.compute.resampling import fill_gaps, halve, interpolate
 from napari_ubn_spots.compute.runs import Runs
 from napari_ubn_spots.image.frame import Pixels
 from napari_ubn_spots.image.noise import noise_sd, restore, standardise
 from napari_ubn_spots.image.noise_estimate import estimate_noise
 from napari_ubn_spots.image.sample import SAMPLE_PIXELS, sample_patches
+from napari_ubn_spots.result.parts import unreviewed
+from napari_ubn_spots.result.rows import as_data_frame
 
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 20), st.integers(1, 70))
 
@@ -79,6 +82,12 @@ def test_blur_is_gaussian(shape, sigma):
     )
 
 
+@given(shapes, st.integers(2, 5))
+def test_a_smooth_image_may_be_blurred_from_fewer_pixels(shape, every):
+    smooth, sigma = blur(random(shape), (0, every, every)), (0, 1.25 * every, 1.25 * every)
+    np.testing.assert_allclose(blur(smooth, sigma, every=every), blur(smooth, sigma), atol=0.002)
+
+
 @given(shapes, st.tuples(*[st.integers(0, 3)] * 3))
 def test_local_maximum_is_scipys(shape, reach):
     expected = ndimage.maximum_filter(random(shape), 2 * np.array(reach) + 1, mode="nearest")
@@ -90,7 +99,9 @@ def test_depth_is_the_euclidean_distance(shape, deep):
     mask = random(shape) < 0.97
     mask.flat[0] = False
     expected = ndimage.distance_transform_edt(mask, (deep, 1, 1))
-    np.testing.assert_allclose(depth_inside(mask, (deep, 1.0, 1.0)), expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        depth_in_box(mask.astype(np.float32), (deep, 1.0, 1.0), 128.0), expected, rtol=1e-5
+    )
 
 
 @given(shapes)
@@ -98,8 +109,8 @@ def test_runs_measure_each_label_as_scipy_does(shape):
     labels, values = (random(shape) * 2.5).astype(np.int32), random(shape)[::-1].copy()
     runs, used = Runs(labels, 2), np.unique(labels[labels > 0])
     np.testing.assert_allclose(runs.sum(values)[1:], ndimage.sum_labels(values, labels, [1, 2]), rtol=1e-6)
-    faces = [sum(np.diff(labels == label, axis=axis).sum() for axis in range(3)) for label in (1, 2)]
-    np.testing.assert_array_equal(runs.outlines(labels)[1:], faces)
+    high = [(values[labels == label] > 0.9).any() for label in (1, 2)]
+    np.testing.assert_array_equal(runs.any_positive(values - np.float32(0.9))[1:], high)
     for label in used:
         np.testing.assert_allclose(np.array(runs.centres)[:, label], np.argwhere(labels == label).mean(0))
     coarse = Coarse.of(np.ones(shape, bool), (3.0, 1.0, 1.0))
@@ -114,3 +125,19 @@ def test_a_ramp_survives_halving_and_a_gap():
     known = np.ones(ramp.shape, bool)
     known[:, 12:26, 15:30] = False
     np.testing.assert_allclose(fill_gaps(np.where(known, ramp, np.nan), known), ramp, atol=2.5)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_table_built_from_blocks_is_the_one_that_pandas_builds(rows):
+    numbers = np.arange(rows)
+    table = {"a": numbers / 2, "b": numbers, "c": numbers / 4, "d": numbers > 0} | unreviewed(rows)
+    pd.testing.assert_frame_equal(as_data_frame(table), pd.DataFrame(table))
+    as_data_frame(table).columns.name = "changed"
+    assert as_data_frame(table).columns.name is None
+
+
+def test_changing_the_table_leaves_the_candidates_alone():
+    result = detect_spots(8 * (np.hypot(*np.ogrid[-20:20, -20:20]) < 9) + random((40, 40)))
+    table = result.table
+    table.loc[0, "size"] = -1
+    assert result.candidate_table["size"][0] > 200

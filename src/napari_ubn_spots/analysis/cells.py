@@ -171,7 +171,7 @@ def _outlines(recipe: Recipe, nuclei: SpotResult | None, cells: Any) -> Any:
 def _frames(image: Any, layout: Layout) -> dict[int, Frames]:
     if isinstance(image, Mapping):
         return {channel: frames_of(one, layout) for channel, one in image.items()}
-    count = layout.length("S" if "S" in layout.axes else "C")
+    count = layout.channels
     return {channel: frames_of(image, replace(layout, channel=channel)) for channel in range(count)}
 
 

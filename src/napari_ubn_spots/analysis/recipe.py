@@ -143,7 +143,7 @@ class Recipe(Settings):
         from ..image.layout import read_layout  # here, so that the command's help needs no numpy
 
         layout = read_layout(shape, self.settings)
-        count = layout.length("S" if "S" in layout.axes else "C")
+        count = layout.channels
         spots = list(dict.fromkeys([*(self.spots or ()), *(self.colocalise or ())]))
         if self.spots is None and (self.nuclei is not None or not spots):
             lit = min(count, 3) if "S" in layout.axes else count  # a fourth colour is transparency

@@ -1,4 +1,4 @@
-"""Names for the types that the stages exchange, and a quick quantile."""
+"""Names for the types that the stages exchange, and quick quantiles."""
 
 from typing import Any
 
@@ -20,4 +20,14 @@ Box = tuple[slice, ...]
 def quantile(values: Array, share: float) -> float:
     """The value nearest to that rank. On small arrays `np.quantile` spends ten times as long on checks."""
     rank = int(share * (values.size - 1) + 0.5)
-    return float(np.partition(values, rank, axis=None)[rank])
+    flat = values.flatten()
+    flat.partition(rank)
+    return float(flat[rank])
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: tuple[float, ...]) -> Floats:
+    """Unlike `np.quantile` with weights, it interpolates, so a small change in a weight makes no jump."""
+    order = values.argsort()
+    ordered = weights[order]
+    below = ordered.cumsum()
+    return np.asarray(np.interp(np.multiply(shares, below[-1]), below - ordered / 2, values[order]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, Floats, Labels, Mask, Triple
+from .arrays import Floats, Labels, Mask, Triple
 from .parallel import pixelwise
 from .resampling import halve
 
@@ -22,13 +22,6 @@ class Coarse:
         z, y, x = (2 if step < 1.5 else 1 for step in steps)
         coarse_steps = steps[0] * z / 2, steps[1] * y / 2, steps[2] * x / 2
         return Coarse((z, y, x), coarse_steps, _whole_blocks(present, (z, y, x)))
-
-    def places(self, centres: list[Floats], further: int = 1) -> tuple[Array, ...]:
-        """Where full-resolution `centres` lie on this grid, or on one that is `further` times coarser."""
-        return tuple(
-            (centre // (factor * further)).astype(int)
-            for centre, factor in zip(centres, self.factors, strict=True)
-        )
 
     def weigh_background(self, spots: Labels, around: Labels, share: float) -> Floats:
         """How much each pixel says of the background: nothing in `spots`, `share` `around` them, else 1."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from .parallel import single_thread
 
@@ -31,9 +32,14 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def subroutine(function: Function) -> Function:
+    """A function that only kernels call. Without a way in from Python, it compiles much sooner."""
+    return register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def inlined(function: Function) -> Function:
     """A piece of a kernel's innermost loop, which must be inlined for that loop to vectorise."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 class _NotOnDisk(Exception):

@@ -5,9 +5,7 @@ from numpy import uint64
 
 from .arrays import Array, Floats, Labels, Mask, Triple
 from .kernels import inlined, kernel
-from .parallel import each_pixel, in_ranges, pixelwise
-
-_DEEPEST = 128.0
+from .parallel import each_pixel, in_ranges
 
 
 def neighbour_offsets(shape: tuple[int, ...]) -> Array:
@@ -54,56 +52,8 @@ def grow(labels: Labels, distance: int, steps: Triple) -> Labels:
 
 
 @kernel
-def _sweep_rows(start: int, stop: int, squares: Floats, step: float, along: float, out: Floats) -> None:
-    """Shorten squared distances by paths across the rows of each plane, then along them if `along` > 0."""
-    height, width = squares.shape[1:]
-    line = np.empty(width, np.float32)
-    for row in range(start, stop):
-        z, y = row // height, row % height
-        for x in range(uint64(width)):
-            out[z, y, x] = squares[z, y, x]
-        for offset in range(1, height):
-            extra, open_pixels = np.float32((offset * step) ** 2), 0
-            above, below = y - offset if y >= offset else y, y + offset if y + offset < height else y
-            for x in range(uint64(width)):
-                out[z, y, x] = min(out[z, y, x], min(squares[z, above, x], squares[z, below, x]) + extra)
-                open_pixels += out[z, y, x] > extra
-            if open_pixels == 0:
-                break
-        for x in range(uint64(width)):
-            line[x] = out[z, y, x]
-        for offset in range(1, width if along else 0):
-            extra, open_pixels, shift = np.float32((offset * along) ** 2), 0, uint64(offset)
-            for x in range(uint64(width - offset)):
-                out[z, y, x] = min(out[z, y, x], line[x + shift] + extra)
-            for x in range(uint64(width - offset)):
-                out[z, y, x + shift] = min(out[z, y, x + shift], line[x] + extra)
-            for x in range(uint64(width)):
-                open_pixels += out[z, y, x] > extra
-            if open_pixels == 0:
-                break
-
-
-def depth_inside(mask: Mask, steps: Triple, deepest: float = _DEEPEST) -> Floats:
-    """Each pixel's Euclidean distance from the outside of `mask`, in finest steps, up to `deepest`."""
-    squares, (depth, height, width) = (
-        pixelwise(lambda inside: inside * np.float32(deepest**2), mask),
-        mask.shape,
-    )
-    out = np.empty(squares.shape, np.float32)
-    if depth > 1:
-        planes = (1, depth, height * width)
-        in_ranges(
-            _sweep_rows, depth, 4 * mask.size, squares.reshape(planes), steps[0], 0.0, out.reshape(planes)
-        )
-        squares, out = out, squares
-    in_ranges(_sweep_rows, depth * height, 4 * mask.size, squares, steps[1], steps[2], out)
-    return pixelwise(np.sqrt, out, out=out)
-
-
-@kernel
 def depth_in_box(inside: Floats, steps: Triple, deepest: float) -> Floats:
-    """`depth_inside` for use within kernels, of a small box that holds 1 inside and 0 outside.
+    """Each pixel's distance from the outside, up to `deepest`, in a small box of 1 inside and 0 outside.
 
     Each step away is tried for the whole box at once, since rows this short would not vectorise.
     """

@@ -147,34 +147,38 @@ def each_pixel(function: Callable[..., Any], arrays: Sequence[Array], *rest: Any
 def each_block(function: Callable[[slice], Outcome], size: int) -> list[Outcome]:
     """`function` of the slices that cut `size` flattened pixels into blocks, in order."""
 
+    if size <= _BLOCK:
+        return [function(slice(0, size))]
+
     def run(start: int, stop: int) -> list[Outcome]:
         return [
             function(slice(block * _BLOCK, min((block + 1) * _BLOCK, size))) for block in range(start, stop)
         ]
 
-    return [outcome for part in in_ranges(run, max(-(-size // _BLOCK), 1), 2 * size) for outcome in part]
+    return [outcome for part in in_ranges(run, -(-size // _BLOCK), 2 * size) for outcome in part]
+
+
+def _into(out: Array, formula: Callable[..., Array], arrays: Sequence[Array]) -> Array:
+    if isinstance(formula, np.ufunc):
+        formula(*arrays, out=out)
+    else:
+        out[...] = formula(*arrays)
+    return out
 
 
 def pixelwise(formula: Callable[..., Array], *arrays: Array, out: Array | None = None) -> Array:
     """`formula(*arrays)`, for a numpy formula that treats each pixel alone. `out` may be one of `arrays`."""
-    if out is None and arrays[0].size <= _BLOCK:
-        return formula(*arrays)
+    if arrays[0].size <= _BLOCK:
+        return formula(*arrays) if out is None else _into(out, formula, arrays)
     flat = [array.reshape(-1) for array in arrays]
     out = np.empty(arrays[0].shape, formula(*(array[:0] for array in flat)).dtype) if out is None else out
     target = out.reshape(-1, copy=False)
-
-    def fill(block: slice) -> None:
-        if isinstance(formula, np.ufunc):
-            formula(*(array[block] for array in flat), out=target[block])
-        else:
-            target[block] = formula(*(array[block] for array in flat))
-
-    each_block(fill, out.size)
+    each_block(lambda block: _into(target[block], formula, [array[block] for array in flat]), out.size)
     return out
 
 
 def copied(array: Array, out: Array | None = None) -> Array:
-    return pixelwise(np.positive, array, out=out)
+    return pixelwise(np.asarray, array, out=np.empty(array.shape, array.dtype) if out is None else out)
 
 
 def flat_indices(condition: Callable[..., Array], *arrays: Array) -> Array:
@@ -183,6 +187,6 @@ def flat_indices(condition: Callable[..., Array], *arrays: Array) -> Array:
 
     def find(block: slice) -> Array:
         first: int = block.start
-        return first + np.flatnonzero(condition(*(array[block] for array in flat)))
+        return first + condition(*(array[block] for array in flat)).nonzero()[0]
 
     return np.concatenate(each_block(find, flat[0].size))

@@ -19,14 +19,17 @@ from .parallel import single_thread, threads_for
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-FEWEST_JOBS = 100
-"""Fewer brief jobs are over before a helper has started."""
-MOST_PIXELS = 400**2
-"""A job on a larger frame spends its time in kernels, which threads can share."""
+FEWEST_JOBS = 100  # fewer are over before a helper has started
+_MOST_PIXELS = 400**2  # a job on a larger frame spends its time in kernels, which threads can share
 _MOST_HELPERS = 7  # each takes 0.2 GB, and the caller must collect what they make
 _BATCH = 6
 _IDLE_SECONDS = 20  # then a helper ends, even if its parent was killed
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
+
+
+def suits_processes(jobs: int, pixels: float) -> bool:
+    """Whether so many jobs, each on so many pixels, gain more from processes than from threads."""
+    return jobs >= FEWEST_JOBS and pixels <= _MOST_PIXELS
 
 
 def helper_count() -> int:

@@ -5,7 +5,7 @@ from numpy import float32, uint64
 
 from .arrays import Floats, Mask
 from .filters import blur
-from .kernels import kernel
+from .kernels import kernel, subroutine
 from .parallel import each_pixel, in_ranges
 
 
@@ -51,7 +51,7 @@ def enlarge(values: Floats, factors: tuple[int, ...], shape: tuple[int, ...]) ->
     return out
 
 
-@kernel
+@subroutine
 def _neighbour(index: int, length: int, coarse: int) -> tuple[int, int, float32]:
     """The block that holds a pixel, the next nearest block, and the latter's weight."""
     if length == coarse or coarse == 1:

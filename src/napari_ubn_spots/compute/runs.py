@@ -1,6 +1,5 @@
 """Sums over the pixels of each label, which skip the background."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -23,24 +22,10 @@ def _run_totals(start: int, stop: int, bounds: Array, first: Floats, second: Flo
 
 
 @kernel
-def _run_faces(start: int, stop: int, bounds: Array, labels: Labels, faces: Floats) -> None:
-    """The number of faces that each run shares with pixels of other labels."""
-    (depth, height, width), flat = labels.shape, labels.reshape(-1)
-    for run in range(start, stop):
-        first, last, total = bounds[0, run], bounds[1, run] - 1, 0
-        (z, y), own = divmod(first // width, height), flat[first]
-        total += first % width > 0 and flat[first - 1] != own
-        total += last % width < width - 1 and flat[last + 1] != own
-        for within, offset in (
-            (y > 0, -width),
-            (y < height - 1, width),
-            (z > 0, -height * width),
-            (z < depth - 1, height * width),
-        ):
-            if within:
-                for i in range(uint64(first + offset), uint64(last + 1 + offset)):
-                    total += flat[i] != own
-        faces[run] = total
+def _mark_positive(bounds: Array, labels: Array, values: Floats, found: Mask) -> None:
+    for run, label in enumerate(labels):
+        for i in range(bounds[0, run], 0 if found[label] else bounds[1, run]):
+            found[label] |= values[i] > 0
 
 
 @kernel
@@ -99,16 +84,14 @@ class Runs:
     def sum(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Each label's sum of float32 `values`, or of their products with `weights`."""
         second = np.empty(0, np.float32) if weights is None else weights.reshape(-1)
-        return self._per_label(_run_totals, values.reshape(-1), second)
-
-    def outlines(self, labels: Labels) -> Floats:
-        """How many faces each label shares with others, in the `labels` that these are the runs of."""
-        return self._per_label(_run_faces, labels)
-
-    def _per_label(self, measure: Callable[..., None], *images: Array) -> Floats:
         totals = np.empty(len(self.labels))
-        in_ranges(measure, len(totals), 24 * len(totals), self.bounds, *images, totals)
+        in_ranges(_run_totals, len(totals), 24 * len(totals), self.bounds, values.reshape(-1), second, totals)
         return np.asarray(np.bincount(self.labels, totals, self.count + 1), float)
+
+    def any_positive(self, values: Floats) -> Mask:
+        found = np.zeros(self.count + 1, bool)
+        _mark_positive(self.bounds, self.labels, values.reshape(-1), found)
+        return found
 
     def mean(self, values: Floats) -> Floats:
         return self.sum(values) / np.maximum(self.sizes, 1)
@@ -116,14 +99,6 @@ class Runs:
     def cover(self, chosen: Mask, coarse: Coarse) -> Labels:
         """On the coarse grid, 1 where a block holds a pixel of a `chosen` label."""
         out, count = np.full(coarse.present.shape, 0, np.int32), len(self.labels)
-        in_ranges(
-            _cover,
-            count,
-            24 * count,
-            self.bounds,
-            chosen[self.labels],
-            self.shape,
-            np.array(coarse.factors),
-            out,
-        )
+        given = self.bounds, chosen[self.labels], self.shape, np.array(coarse.factors)
+        in_ranges(_cover, count, 24 * count, *given, out)
         return out

@@ -1,5 +1,7 @@
 """Running independent tasks on local threads or processes, or on a dask cluster."""
 
+import atexit
+import gc
 import multiprocessing
 import os
 import queue
@@ -117,6 +119,7 @@ def _start_process() -> None:
             parent.join()
             os._exit(1)
 
+    atexit.register(gc.freeze)  # the parent waits for the exit, most of which would go to collecting
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
 

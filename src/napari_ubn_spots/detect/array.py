@@ -18,6 +18,7 @@ from .frames import fit_frames
 from .held import calibrate_channel
 
 _FRAMES_TO_LEARN_FROM = 16
+_DEFAULTS = Settings()
 
 
 def detect_spots(
@@ -60,7 +61,7 @@ def detect_spots(
     >>> detect_spots(image).table[["y", "x", "size"]].round(1).to_numpy().tolist()
     [[14.5, 14.5, 100.0]]
     """
-    settings, progress = (settings or Settings()).replace(**changes), progress or Progress()
+    settings, progress = (settings or _DEFAULTS).replace(**changes), progress or Progress()
     layout = read_layout(np.shape(image), settings)
     image = image if is_lazy(image) else load(image)
     if output is not None or chunks is not None or needs_chunks(image, layout, memory):
@@ -99,7 +100,7 @@ def learn_settings(
     >>> round(learn_settings(list(images)).held[0].noise.sd)
     5
     """
-    settings, progress = settings or Settings(), progress or Progress()
+    settings, progress = settings or _DEFAULTS, progress or Progress()
     if not len(images):
         raise ValueError("there is no image to learn from")
     layouts = [read_layout(np.shape(image), settings) for image in images]

@@ -17,6 +17,10 @@ import numpy as np
 from ..cmdstan.process import run_process
 from ..compute.kernels import runs_from_disk
 from ..compute.progress import Progress
+from ..field.fit import fit_field
+from ..field.intervals import marginals, quantile_images
+from ..image.frame import Frame
+from ..settings import Calibration, NoiseModel, Settings
 from .array import detect_spots
 from .kinds import KINDS
 
@@ -57,6 +61,19 @@ def _rehearse(kind: str, progress: Progress) -> None:
     _ = result.labels, result.summary
 
 
+def _rehearse_the_field(progress: Progress) -> None:
+    values, noise, settings = np.zeros((2, 8, 8), np.float32), NoiseModel(sd=1, gain=1), Settings()
+    frame = Frame(values, values, values + 1, values == 0, noise, (1.0, 1.0, 1.0))
+    calibration = Calibration(noise=noise, smoothing=2, edge_cost=2)
+    posterior = marginals(frame, fit_field(frame, calibration, settings, progress), calibration, progress)
+    quantile_images(frame, posterior, settings.level)
+
+
 if __name__ == "__main__":
     gc.disable()  # a tenth of the time, in a process that ends at once
+    # Both kinds need the noise's kernels first, and the field's later. So that neither are compiled twice,
+    # one process begins with the field's, and each then finds the other's on the disk.
+    if sys.argv[1] == "puncta":
+        _rehearse_the_field(Progress())
     _rehearse(sys.argv[1], Progress())
+    gc.freeze()

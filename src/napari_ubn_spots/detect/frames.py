@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from ..compute.parallel import parallel_map
-from ..compute.processes import FEWEST_JOBS, MOST_PIXELS, share_with_processes
+from ..compute.processes import share_with_processes, suits_processes
 from ..compute.progress import Progress
 from ..image.frame import Pixels
 from ..image.layout import FrameIndex, Layout
@@ -34,7 +34,7 @@ def fit_frames(
         keep(index, detect_frame(pixels(index), calibrations[index], settings, own))
 
     size = math.prod(layout.frame_shape) if settings.engine == "builtin" else math.inf
-    if size <= MOST_PIXELS and len(indices) >= FEWEST_JOBS:
+    if suits_processes(len(indices), size):
         jobs = [(pixels(index), calibrations[index]) for index in indices]
         share_with_processes(partial(_fit_job, settings), jobs, lambda at, found: keep(indices[at], found))
     else:

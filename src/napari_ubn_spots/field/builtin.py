@@ -82,6 +82,7 @@ def _schedule(links: Links) -> Floats:
     return np.concatenate([first, _rows(sweeps, stiffness, slope, curvature, step, momentum)])
 
 
+@lru_cache(16)
 def _spans(depth: int, plane: int, line: int) -> tuple[Array, Array]:
     """The ranges of each plane that a pass sweeps: blocks that shrink by a row a sweep, then the gaps."""
     reach = np.arange(_SWEEPS_A_PASS) * line
@@ -107,9 +108,9 @@ def relax(model: Model, grid: Grid, progress: Progress) -> Floats:
 
 def maximise_elbo(model: Model, grid: Grid, mean: Floats, progress: Progress) -> Field:
     """Coordinate ascent on the ELBO from flat means, which are overwritten."""
-    links = np.stack([model.links.stiffness, model.links.edge_costs], 1).astype(np.float32)
-    variance = np.broadcast_to(np.float32(1 / (1 + 2 * model.links.hold.sum())), grid.size)
-    now, after = (mean, grid.flatten(variance)), (grid.blank(), grid.blank())
+    links = np.array([model.links.stiffness, model.links.edge_costs], np.float32).T.copy()
+    variance = np.full(len(mean), 1 / (1 + 2 * model.links.hold.sum()), np.float32)
+    now, after = (mean, variance), (grid.blank(), grid.blank())
     for _ in range(ELBO_SWEEPS):
         progress.check()
         in_ranges(elbo_sweep, grid.size, 6 * grid.size, now, after, grid.data, grid.strides, links)

@@ -7,6 +7,7 @@ residuals show that the field has smoothed something away, the interval widens t
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..image.frame import Frame
 from ..image.noise import restore
 from ..settings import Calibration
 from .builtin import ELBO_SWEEPS
-from .model import Field, Links
+from .model import Field, Links, links_of
 from .rims import side_log_odds
 from .sweeps import logistic
 
@@ -130,12 +131,14 @@ def _spread(
         near[i] = np.sqrt(min(linked, float32(1)) * float32(unit) + blurred + missed)
 
 
-def _bulk_variance(hold: Floats) -> float:
-    """A pixel's variance far from any edge: the mean of 1 / (1 + stiffness) over all wavelengths."""
-    grid = (np.arange(16) + 0.5) / 16
+@lru_cache(64)
+def _far_from_edges(links: Links) -> tuple[Floats, float]:
+    """The links' hold after the fit, and a pixel's variance: the mean of 1 / (1 + stiffness) over all
+    wavelengths."""
+    hold, grid = links.hold, (np.arange(16) + 0.5) / 16
     bend, share = 2 - 2 * np.cos(np.pi * grid**2), grid / 8  # denser at the long waves, which dominate
     stiffness = hold[0] * bend[:, None, None] + hold[1] * bend[:, None] + hold[2] * bend
-    return float(1 / (1 + stiffness) @ share @ share @ share)
+    return links.loosen(hold, ELBO_SWEEPS, spread=3), float(1 / (1 + stiffness) @ share @ share @ share)
 
 
 def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -> Floats:
@@ -144,7 +147,7 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
     scale = float32(1 / max(2 * hold.sum(), 1e-9))
     broken = pixelwise(lambda variance: 1 + scale - scale * float32(unit) / variance, field.variance)
     for axis in np.flatnonzero(hold):  # a link that the image's border cuts off is not an edge
-        broken.swapaxes(axis, 0)[[0, -1]] -= float32(0.7 * hold[axis]) * scale
+        broken.swapaxes(axis, 0)[:: broken.shape[axis] - 1] -= float32(0.7 * hold[axis]) * scale
     near, sigma = blur(broken, in_pixels(0.8, steps)), in_pixels(_RESIDUAL_REACH, steps)
     residual = blur(pixelwise(np.subtract, frame.values, field.mean, out=broken), sigma)
     smooth = blur(field.mean, in_pixels(1.0, steps), out=broken)
@@ -156,11 +159,7 @@ def _standard_deviation(frame: Frame, field: Field, hold: Floats, bulk: float) -
 def _other_side(frame: Frame, mean: Floats, smoothing: float) -> tuple[Floats, Floats]:
     """`Posterior.jump` and `Posterior.odds`."""
     reach = tuple(round(pixels) for pixels in in_pixels(_RIM_REACH, frame.steps))
-    jump, evidence, sides = (
-        local_maximum(mean, reach),
-        local_maximum(mean, reach, -1),
-        np.empty(mean.shape, np.float32),
-    )
+    jump, evidence, sides = local_maximum(mean, reach), local_maximum(mean, reach, -1), np.empty_like(mean)
     # Over the reach, unbroken links alone change the field by a few times s.
     least = 3 * frame.independent_sd / smoothing
     each_pixel(_second_mode, (frame.values, frame.weight, mean, jump, evidence, sides), least)
@@ -170,8 +169,8 @@ def _other_side(frame: Frame, mean: Floats, smoothing: float) -> tuple[Floats, F
 def marginals(frame: Frame, field: Field, calibration: Calibration, progress: Progress) -> Posterior:
     progress.step(0, "Working out the intervals")
     mean = np.ascontiguousarray(field.mean)
-    links = field.links or Links(1 / calibration.smoothing, calibration.edge_cost, frame.steps)
-    hold, bulk = links.loosen(links.hold, ELBO_SWEEPS, spread=3), _bulk_variance(links.hold)
+    links = field.links or links_of(calibration.smoothing, calibration.edge_cost, frame.steps)
+    hold, bulk = _far_from_edges(links)
     jump, odds = _other_side(frame, mean, 1 / links.s)
     progress.step(0.5, "Working out the intervals")
     return Posterior(
@@ -185,13 +184,7 @@ def quantile_images(frame: Frame, posterior: Posterior, level: float) -> dict[st
     They take the place of the `posterior`'s arrays.
     """
     tails = [(NormalDist().inv_cdf(share), math.log(share / (1 - share))) for share in ((1 + level) / 2, 0.9)]
-    arrays = (
-        posterior.mean,
-        posterior.sd,
-        posterior.jump,
-        posterior.odds,
-        np.empty(posterior.mean.shape, np.float32),
-    )
+    arrays = posterior.mean, posterior.sd, posterior.jump, posterior.odds, np.empty_like(posterior.sd)
     each_pixel(_to_quantiles, arrays, np.array(tails, np.float32))
     missing, images = np.flatnonzero(~frame.present), {}
     for name, values in zip(("lower", "upper", "lower80", "upper80", "median"), arrays, strict=True):

@@ -5,7 +5,7 @@ log p(mu | y) = -sum over pixels  precision * (y - mu)**2 / 2
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -27,17 +27,17 @@ class Links:
     edge_cost: float
     steps: Triple
 
-    @property
+    @cached_property
     def stiffness(self) -> Floats:
         """`1 / s**2` for z, y and x. A longer link allows a larger difference."""
         return np.asarray(1 / (self.s * np.array(self.steps)) ** 2)
 
-    @property
+    @cached_property
     def barrier(self) -> Floats:
         """What breaking a link costs on each axis, in proportion to the area of the face it crosses."""
         return np.asarray(np.logaddexp(0, self.edge_cost) / np.array(self.steps))
 
-    @property
+    @cached_property
     def edge_costs(self) -> Floats:
         return np.asarray(np.log(np.expm1(np.maximum(self.barrier, 1e-9))))
 
@@ -52,6 +52,12 @@ class Links:
         for _ in range(steps):
             hold = stiffness / (1 + np.exp(spread * stiffness / (1 + 2 * hold.sum()) - edge_cost))
         return hold
+
+
+@lru_cache(64)
+def links_of(smoothing: float, edge_cost: float, steps: Triple) -> Links:
+    """Shared, since working out their properties is a notable part of a small frame's time."""
+    return Links(1 / smoothing, edge_cost, steps)
 
 
 @dataclass(frozen=True)
@@ -80,10 +86,8 @@ def edge_cost_of(u: float, s: float) -> float:
 def build_model(frame: Frame, smoothing: float, edge_cost: float) -> Model:
     """The model in units of `independent_sd`, where correlated noise counts as white."""
     shared = np.float32(frame.noise.correlation)
-    precision = pixelwise(
-        lambda weight: np.maximum(weight * shared, np.float32(_LEAST_PRECISION)), frame.weight
-    )
+    precision = pixelwise(lambda weight: (weight * shared).clip(_LEAST_PRECISION, np.inf), frame.weight)
     values = frame.values if shared == 1 else frame.values / np.float32(frame.independent_sd)
     return Model(
-        np.ascontiguousarray(values, np.float32), precision, Links(1 / smoothing, edge_cost, frame.steps)
+        np.ascontiguousarray(values, np.float32), precision, links_of(smoothing, edge_cost, frame.steps)
     )

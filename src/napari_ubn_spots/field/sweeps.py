@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..compute.arrays import Array, Floats
-from ..compute.kernels import inlined, kernel
+from ..compute.kernels import inlined, kernel, subroutine
 
 STIFFNESS, SLOPE, CURVATURE, STEP, MOMENTUM = 0, 3, 6, 9, 10
 """Columns of a row of the schedule. The first three groups have one entry each for z, y and x."""
@@ -17,11 +17,12 @@ STIFFNESS, SLOPE, CURVATURE, STEP, MOMENTUM = 0, 3, 6, 9, 10
 
 def link_flags(shape: tuple[int, ...]) -> Array:
     """For each pixel, bit `2 * axis` if it has a neighbour before it on that axis, the next if after."""
-    lines = [np.full(length, 3 << 2 * axis, np.uint8) for axis, length in enumerate(shape)]
-    for axis, line in enumerate(lines):
-        line[0] -= 1 << 2 * axis
-        line[-1] -= 2 << 2 * axis
-    return np.asarray(lines[0][:, None, None] + lines[1][:, None] + lines[2])
+    flags = np.full(shape, 0b111111, np.uint8)
+    for axis in range(3):
+        lines = flags.swapaxes(axis, 0)
+        lines[0] -= 1 << 2 * axis
+        lines[-1] -= 2 << 2 * axis
+    return flags
 
 
 @inlined
@@ -48,7 +49,7 @@ def _relaxed_pull(difference: float32, linked: int, link: tuple[float32, float32
     return pull if linked and most > 0 else float32(0)
 
 
-@kernel
+@subroutine
 def _relaxed_sweep(
     start: int,
     stop: int,

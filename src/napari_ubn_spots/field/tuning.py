@@ -7,10 +7,11 @@ for the Stan engine too, since ADVI would take longer over them than over the im
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
-from ..compute.arrays import Floats, Mask, quantile
+from ..compute.arrays import Floats, Mask, Shape, quantile
 from ..compute.filters import blur
 from ..compute.parallel import parallel_map
 from ..compute.progress import Progress
@@ -19,7 +20,7 @@ from ..image.noise import noise_sd, restore
 from ..image.sample import cut_tiles
 from ..settings import Settings
 from .builtin import Grid, relax
-from .model import ARTICLE_S, ARTICLE_U, Links, build_model, edge_cost_of
+from .model import ARTICLE_S, ARTICLE_U, build_model, edge_cost_of, links_of
 from .sweeps import link_flags
 
 # (smoothing, edge cost), from flat regions with faint edges to fine texture.
@@ -48,7 +49,9 @@ def _tiles(frames: list[Frame], count: int) -> tuple[Frame, tuple[int, ...], Flo
     size = (8, 16, 16) if len(frames[0].values) > 1 else (1, 32, 32)
     values = np.concatenate([cut_tiles(frame.values, size) for frame in frames])
     weight = np.concatenate([cut_tiles(frame.weight, size) for frame in frames])
-    by_structure = np.argsort(-values.var(axis=(1, 2, 3)), kind="stable")
+    centred = values.reshape(len(values), -1) - values[:, :1, 0, 0]
+    spread = np.einsum("ij,ij->i", centred, centred) - centred.sum(1) ** 2 / centred.shape[1]
+    by_structure = np.argsort(-spread, kind="stable")
     # Ranks from the top down, close together at first and then further apart.
     count = min(count, len(values))
     ranks = np.arange(count + 1) + ((len(values) - count) * np.linspace(0, 1, count + 1) ** 2).astype(int)
@@ -59,8 +62,13 @@ def _tiles(frames: list[Frame], count: int) -> tuple[Frame, tuple[int, ...], Flo
     return mosaic, values.shape[1:], np.diff(ranks).astype(np.float32).repeat(values.shape[3])
 
 
+@lru_cache(8)
+def _white_noise(shape: Shape) -> Floats:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
 def _like_the_noise(frame: Frame) -> Floats:
-    noise = np.random.default_rng(0).standard_normal(frame.values.shape, np.float32)
+    noise = _white_noise(frame.values.shape)
     if frame.noise.correlation > 1:
         # A Gaussian of this SD makes that many pixels share a value.
         width = max(
@@ -90,7 +98,7 @@ def _errors(
     importance /= max(importance.sum(), 1e-9)
 
     def errors(candidate: tuple[float, float]) -> Floats:
-        rung = replace(model, links=Links(1 / candidate[0], candidate[1], model.links.steps))
+        rung = replace(model, links=links_of(*candidate, model.links.steps))
         fit = grid.unflatten(relax(rung, grid, progress.silent())) * (scale * tiles.independent_sd)
         return np.asarray(importance * (fit - held_out) ** 2, np.float32).ravel()
 

@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from ..compute.arrays import Array, Floats, Mask
+from ..compute.arrays import Array, Floats, Mask, quantile
 from ..compute.filters import blur
-from ..compute.kernels import kernel
+from ..compute.kernels import kernel, subroutine
 from ..compute.parallel import flat_indices, in_ranges
 
 _SPIKE = 4.5  # noise SDs beyond all neighbours but one
@@ -28,11 +28,12 @@ def valid_range(values: Floats) -> tuple[float, float] | None:
 def mark_drawn_border(raw: Array, values: Floats, present: Mask) -> None:
     """Clear in `present` the outer rows and columns of one bright value, beside pixels that are noisy."""
     for axis, step in product((1, 2), (1, -1)):
-        lines, scaled, flags = (array.swapaxes(axis, 0)[::step] for array in (raw, values, present))
-        if lines[0].size < 32 or not scaled[0, 0, 0] > 3:
+        lines, flags = raw.swapaxes(axis, 0)[::step], present.swapaxes(axis, 0)[::step]
+        if lines[0].size < 32 or not values.swapaxes(axis, 0)[::step][0, 0, 0] > 3:
             continue
         drawn = next((count for count, line in enumerate(lines) if (line != lines[0, 0, 0]).any()), 0)
-        if drawn and np.count_nonzero(lines[drawn, :, 1:] != lines[drawn, :, :-1]) > 0.3 * lines[0].size:
+        beside = lines[drawn].ravel()
+        if drawn and np.count_nonzero(beside[1:] != beside[:-1]) > 0.3 * len(beside):
             flags[:drawn] = False
 
 
@@ -49,13 +50,13 @@ def zeros_look_like_padding(zeros: Mask) -> bool:
         ]
     )
     solid = at_edges[at_edges > 0.2]  # not single dead pixels
-    return len(solid) == 0 or bool(abs(np.median(solid) / 2 - 0.5) < 0.008)
+    return len(solid) == 0 or bool(abs(quantile(solid, 0.5) / 2 - 0.5) < 0.008)
 
 
 def zeros_are_cut_out(planes: Floats, level: float) -> bool:
     """Whether values step from zero to near their usual `level`. A clipped background rises slowly."""
     beside = planes[..., 1:][(planes[..., :-1] == 0) & (planes[..., 1:] > 0)]
-    return len(beside) > 0 and bool(np.quantile(beside, 0.25) > 0.5 * level)
+    return len(beside) > 0 and quantile(beside, 0.25) > 0.5 * level
 
 
 def find_padding(zeros: Mask) -> Mask:
@@ -70,7 +71,7 @@ def find_padding(zeros: Mask) -> Mask:
     return padding
 
 
-@kernel
+@subroutine
 def _is_spike(values: Floats, z: int, y: int, x: int, sign: float) -> bool:
     """Whether a pixel stands far above its neighbours, which do not rise towards it as optics require."""
     height, width = values.shape[1:]

@@ -37,11 +37,16 @@ class Layout:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
     @property
+    def channels(self) -> int:
+        """How many there are to pick from: those on the C axis, or the colours of an RGB image."""
+        return self.length("S" if "S" in self.axes else "C")
+
+    @property
     def result_axes(self) -> str:
         """The input's axes without colour, and without C when one channel is picked."""
         return self.axes.replace("S", "").replace(self._picked_axis or "S", "")
 
-    @property
+    @cached_property
     def result_shape(self) -> tuple[int, ...]:
         return tuple(n for axis, n in zip(self.axes, self.shape, strict=True) if axis in self.result_axes)
 
@@ -54,7 +59,7 @@ class Layout:
         channels = [self.channel or 0] if self._picked_axis == "C" else range(self.length("C"))
         return [FrameIndex(t, c) for t, c in product(range(self.length("T")), channels)]
 
-    @property
+    @cached_property
     def coordinates(self) -> list[str]:
         """The table's position columns: t, c and z where those axes are longer than 1, then y and x."""
         return [axis.lower() for axis in "TCZ" if self.length(axis) > 1] + ["y", "x"]
@@ -164,7 +169,7 @@ def read_layout(shape: tuple[int, ...], settings: Settings) -> Layout:
         raise ValueError(f"the image has no pixels: its shape is {shape}")
     axes = _guess_axes(shape) if settings.axes is None else _check_axes(settings.axes, shape)
     layout = Layout(axes, shape)
-    channels = layout.length("S" if "S" in axes else "C")
+    channels = layout.channels
     if settings.channel is not None and settings.channel >= channels:
         raise ValueError(f"channel={settings.channel}, but the image has {channels}, counted from 0")
     spacing = layout.to_zyx(settings.spacing or (1.0,), "spacing")

@@ -51,14 +51,17 @@ def _stretch(start: int, stop: int, values: Floats, unit: float32, origin: float
 def rescale(values: Array, origin: float, unit: float) -> Floats:
     """`(values - origin) / unit` as float32, which holds that precisely whatever the image's type."""
     out, precise = np.empty(values.shape, np.float32), np.result_type(values.dtype, np.float32)
-    given, rows = (np.atleast_3d(array).swapaxes(0, 1) for array in (values, out))
+    given, rows = (array.swapaxes(0, min(array.ndim - 1, 1)) for array in (values, out))
     step = max(_BLOCK_PIXELS * len(rows) // max(out.size, 1), 1)
 
     def fill(start: int, stop: int) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             for first in range(start, stop, step):
                 block = slice(first, min(first + step, stop))
-                np.divide(np.subtract(given[block], origin, dtype=precise), unit, out=rows[block])
+                shifted = given[block].astype(precise)  # quicker than to cast while subtracting
+                shifted -= origin
+                shifted /= unit
+                rows[block] = shifted
 
     in_ranges(fill, len(rows), 4 * out.size)
     return out

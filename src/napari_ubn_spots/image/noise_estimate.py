@@ -19,6 +19,8 @@ _BLOCK, _LANES = 8, 256
 _LEVEL, _SPREAD, _QUIET, _LAG1, _LAG2, _LAG4, _DEPTH = range(7)
 # Each statistic's median ratio to that at lag 1, over the plainest blocks of white noise.
 _WHITE_RATIO = {_LAG2: 1.0, _LAG4: 1.0, _DEPTH: 1.1}
+_RHO = np.linspace(0, 0.85, 18)
+_RATIOS_AT_RHO = {k: ((1 - _RHO**lag**2) / (1 - _RHO)) ** 2 for k, lag in [(_LAG2, 2), (_LAG4, 4)]}
 _LEAST_CORRELATION = 0.1  # between neighbours; a weaker one cannot be told from faint texture
 
 
@@ -127,17 +129,14 @@ def _neighbour_correlations(blocks: Floats, variances: Floats) -> tuple[float, f
     ratio = {k: quantile(plain[:, k] / plain[:, _LAG1], 0.5) / white for k, white in _WHITE_RATIO.items()}
     # Noise that falls off as rho**(lag**2) fixes both ratios. Where the longer lag asks for far
     # more, it is structure, such as a crowd of small spots.
-    rho = np.linspace(0, 0.85, 18)
-    near, far = (
-        np.interp(ratio[k], ((1 - rho**lag**2) / (1 - rho)) ** 2, rho) for k, lag in [(_LAG2, 2), (_LAG4, 4)]
-    )
-    flat = far * np.clip(5 * (near / max(far, 1e-9) - 0.5), 0, 1)
-    deep = min(1 - ratio[_DEPTH], rho[-1]) if ratio[_DEPTH] else 0.0
+    near, far = (np.interp(ratio[k], ratios, _RHO) for k, ratios in _RATIOS_AT_RHO.items())
+    flat = far * min(max(5 * (near / max(far, 1e-9) - 0.5), 0), 1)
+    deep = min(1 - ratio[_DEPTH], _RHO[-1]) if ratio[_DEPTH] else 0.0
     return float(flat * (flat > _LEAST_CORRELATION)), float(deep * (deep > _LEAST_CORRELATION))
 
 
 def _shared_pixels(rho: float) -> float:
-    return float(1 + 2 * np.sum(rho ** (np.arange(1, 8) ** 2)))
+    return 1 + 2 * sum(rho ** (lag * lag) for lag in range(1, 8))
 
 
 @kernel
@@ -175,7 +174,8 @@ def fit_noise(planes: Floats, depth: int) -> NoiseModel:
     low, high = float(np.fmin.reduce(planes, None)), float(np.fmax.reduce(planes, None))
     if not high > low:
         return NoiseModel(sd=1e-6 * abs(low) or 1.0, level=low) if low == low else NoiseModel(sd=1.0)
-    scaled, span = (planes - low) * (1 / (high - low)), high - low
+    scaled, span = planes - low, high - low
+    scaled *= 1 / span
     for side in (_BLOCK, 4, 2):  # smaller blocks fit in a tiny image, or between missing pixels
         count = len(scaled) * (scaled.shape[1] // side) * (scaled.shape[2] // side)
         blocks = np.concatenate(in_ranges(_block_statistics, count, 8 * scaled.size, scaled, depth, side))

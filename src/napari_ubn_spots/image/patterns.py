@@ -21,6 +21,7 @@ _STEEPEST = float32(25)  # three SDs of the noise's fourth difference
 _TILE = 12
 _PLAIN = 1.6  # times the variance of the noise and the pattern
 _WIDEST_STRIPE = 40.0  # pixels; a slower change from line to line may be the specimen's
+_RIPPLE_SIDE = 128  # pixels; enough to show one of a fifth of the noise SD
 _PERIODS = 2.5, 24.0  # pixels
 _RIPPLE_PEAK = 60.0  # times the power at the frequencies round it; noise reaches about 20
 _RIPPLE_ALONE = 6.0  # times any other peak. A regular specimen has many
@@ -135,7 +136,7 @@ def find_patterns(planes: Floats, noise: NoiseModel) -> NoiseModel:
     return noise.replace(
         striped_rows=_has_stripes(scaled.swapaxes(1, 2)),
         striped_columns=_has_stripes(scaled),
-        ripple=_ripple(scaled),
+        ripple=_ripple(scaled[:, :_RIPPLE_SIDE, :_RIPPLE_SIDE]),
     )
 
 

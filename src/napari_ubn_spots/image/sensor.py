@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compute.parallel import parallel_map
-from ..compute.processes import FEWEST_JOBS, MOST_PIXELS, share_with_processes
+from ..compute.processes import share_with_processes, suits_processes
 from ..compute.progress import Progress
 from ..settings import NoiseModel, Settings
 from .frame import Pixels
@@ -35,7 +35,7 @@ def study_sensors(
         sensors[at] = sensor
 
     first = frames[0].raw
-    if len(frames) >= FEWEST_JOBS and isinstance(first, np.ndarray) and first.size <= MOST_PIXELS:
+    if isinstance(first, np.ndarray) and suits_processes(len(frames), first.size):
         share_with_processes(study, frames, keep)
     else:
         parallel_map(lambda at: keep(at, study(frames[at])), range(len(frames)))

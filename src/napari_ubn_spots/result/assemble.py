@@ -12,7 +12,7 @@ from ..image.layout import FrameIndex, Layout
 from ..settings import Calibration, Settings
 from .packing import PACKED
 from .parts import IMAGES, Fit, FrameResult, ReviewState, unreviewed
-from .rows import join_rows, physical_columns, row_count
+from .rows import as_data_frame, join_rows, physical_columns, row_count
 from .spot_result import SpotResult
 
 
@@ -33,7 +33,7 @@ def number_spots(tables: dict[FrameIndex, Columns], layout: Layout) -> tuple[pd.
     absent = {"t", "c", "z"} - set(layout.coordinates)
     ordered = {"label": labels} | {axis: columns[axis] for axis in layout.coordinates} | columns | physical
     shown = {name: values[order] for name, values in ordered.items() if name.split("_")[0] not in absent}
-    return pd.DataFrame(shown | unreviewed(len(order))), labels
+    return as_data_frame(shown | unreviewed(len(order))), labels
 
 
 def readings_by_label(tables: dict[FrameIndex, Columns], labels: Labels) -> dict[int, bytes]:

@@ -24,6 +24,7 @@ class Intensity:
 
     mean: Floats
     background: Floats
+    sd: Floats
 
     def columns(self, sizes: Floats) -> dict[str, Floats]:
         return {
@@ -43,11 +44,12 @@ def measure_intensity(
     # In a crowd, pixels near a spot count for a little, so that the background is never from far away.
     weight = coarse.weigh_background(covered, grow(covered, 1, coarse.steps), 0.02)
     mean, binned = runs.mean(values), halve(values, coarse.factors)
+    sd = np.sqrt(np.maximum(runs.sum(values, values) / np.maximum(runs.sizes, 1) - mean**2, 0))
     del values
     background = (
         runs.mean(interpolate(fill_gaps(binned, weight), raw.shape)) if weight.any() else mean * np.nan
     )
-    return Intensity(origin + unit * mean, origin + unit * background)
+    return Intensity(origin + unit * mean, origin + unit * background, unit * sd)
 
 
 def measure_other(
@@ -61,7 +63,7 @@ def measure_other(
     if other.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but its type is {other.dtype}")
     used = None if mask is None else layout.fit_to_result(as_array(mask) != 0, "mask")
-    empty = Intensity(np.full(len(table), np.nan), np.full(len(table), np.nan))
+    empty = Intensity(*np.full((3, len(table)), np.nan))
     for index, rows in rows_by_frame(table).items():
         raw, spots = np.asarray(layout.view(other, index)), np.ascontiguousarray(layout.view(labels, index))
         wanted = table["label"].to_numpy()[rows]

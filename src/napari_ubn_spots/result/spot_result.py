@@ -116,8 +116,8 @@ class SpotResult:
         parts: dict[str, Any] = {}
         for name in ("fit", "review", "origin"):
             part = getattr(self, name)
-            own = {one.name: changes.pop(one.name) for one in fields(part) if one.name in changes}
-            parts[name] = replace(part, **own)
+            if own := {one.name: changes.pop(one.name) for one in fields(part) if one.name in changes}:
+                parts[name] = replace(part, **own)
         return replace(self, **parts, **changes)
 
     def __repr__(self) -> str:
@@ -200,7 +200,9 @@ class SpotResult:
 
     @property
     def _kept_rows(self) -> pd.DataFrame:
-        rows = self.candidate_table.take(np.flatnonzero(self.kept))
+        kept = np.flatnonzero(self.kept)
+        are_first = self.kept[: len(kept)].all()  # as they are until a review, and a slice copies nothing
+        rows = self.candidate_table.iloc[: len(kept)] if are_first else self.candidate_table.take(kept)
         rows.index = pd.RangeIndex(len(rows))
         return rows
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -63,17 +64,16 @@ class Scorer:
 
     def _ask(self, networks: slice, inputs: Floats) -> Floats:
         """The sum of those networks' log odds."""
-        rows = max(min(_ONE_THREAD // max(layer[0].size for layer in self.weights), len(inputs)), 1)
-        padded = np.concatenate([inputs, np.zeros((-len(inputs) % rows, inputs.shape[1]), np.float32)])
-        batches, step = padded.reshape(-1, 1, rows, inputs.shape[1]), max(_BLOCK // rows, 1)
-        out = np.empty((len(batches), rows))
-        for start in range(0, len(batches), step):
-            values = batches[start : start + step]
+        most = max(_ONE_THREAD // max(layer[0].size for layer in self.weights), 1)
+        whole, step = len(inputs) // most * most, max(_BLOCK // most, 1) * most
+        out = np.empty(len(inputs))
+        for start, stop in pairwise(sorted({*range(0, whole, step), whole, len(inputs)})):
+            values = inputs[start:stop].reshape(-1, 1, min(most, stop - start), inputs.shape[1])
             for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
                 values = (np.maximum(values, 0, out=values) if layer else values) @ weights[networks]
                 values += biases[networks, None]
-            out[start : start + step] = values.sum((1, 3))
-        return out.reshape(-1)[: len(inputs)]
+            out[start:stop] = values.sum((1, 3)).ravel()
+        return out
 
     def save(self, path: Path) -> None:
         layers = {f"weights{k}": values for k, values in enumerate(self.weights)}
