@@ -128,6 +128,13 @@ def test_processing_makes_no_regions_and_hides_none(name, rng):
     assert f1(process(image), truth) == 1
 
 
+@pytest.mark.parametrize("seed", [5, 43])
+def test_noise_that_the_survey_takes_for_an_object_sets_no_standard(seed):
+    """Of a hundred such blanks, these have the most convincing peaks."""
+    noise = np.random.default_rng(seed).normal(160, 11, (330, 390))
+    assert detect_spots(ndimage.zoom(noise, 3, order=1, mode="nearest", grid_mode=True).round()).table.empty
+
+
 def test_the_reference_is_the_typical_object_or_else_the_noise(rng):
     noise = rng.normal(100, 4, SHAPE)
     result = detect_spots(noise + 40 * (discs(GRID, 15) > 0))
@@ -211,7 +218,8 @@ def test_an_other_reading_lies_in_its_own_frame(pairs):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_flat_bar_is_one_object(seed):
+@pytest.mark.parametrize(("height", "width"), [(20, 10), (16, 8), (30, 10), (20, 40)])
+def test_a_flat_bar_is_one_object(height, width, seed):
     image = np.random.default_rng(seed).normal(size=(70, 60))
-    image[10:30, 10:20] += 8
-    assert detect_spots(image).table["size"].tolist() == pytest.approx([200], abs=4)
+    image[10 : 10 + height, 10 : 10 + width] += 8
+    assert detect_spots(image).table["size"].tolist() == pytest.approx([height * width], abs=4)

@@ -20,12 +20,13 @@ from .images import Example, example
 from .real import labelled_images
 from .rows import SHARES, TAPERS, candidate_rows, drawn_overlap, reading_rows, survey_rows
 
-_IMAGES = 2800, 8000, 12000  # for the survey, the readings and the candidates
+_IMAGES = 3500, 10000, 15000  # for the survey, the readings and the candidates
 _RETOUCHED = 1000  # more, for the probabilities alone
 _POOR, _GOOD = 0.45, 0.85  # the IoUs between which a reading goes from worthless to as good as can be told
 _MERGED = 0.2  # what is left of its worth if a reading holds a second object, which would then be lost
 # A user forgives no error on flat shapes, and still less on a blank.
-_EMPHASIS = {"plain": 2, "plain_faint": 2, "plain_3d": 2, "blank": 4, "blank_3d": 4, "real": 2.5}
+_EMPHASIS = dict.fromkeys(("plain", "plain_bars", "plain_faint", "plain_3d"), 2.0)
+_EMPHASIS |= {"blank": 4, "blank_3d": 4, "real": 2.5}
 _OF_IMAGE, _JITTER = (
     ("typical_", "finest_", "support", "radius_spread", "contrast_spread", "correlation"),
     0.35,
@@ -64,7 +65,7 @@ def fit_survey(rows: Columns, run: Run) -> Scorer:
 
 
 def fit_readings(rows: Columns, run: Run) -> Scorer:
-    return _fit(rows, _quality(rows), run, hidden=(96, 48), networks=2, epochs=16)
+    return _fit(rows, _quality(rows), run, hidden=(64, 32), networks=3, epochs=18)
 
 
 def fit_outline(rows: Columns, tried: Floats, run: Run) -> Scorer:
@@ -78,8 +79,8 @@ def fit_candidates(rows: Columns, overlap: Floats, run: Run) -> Scorer:
     """A candidate is right from an `overlap` of about one half. A ramp across that teaches more than a step,
     above all where people drew the labels."""
     weight = rows["weight"] * np.array([_EMPHASIS.get(family, 1) for family in rows["family"].tolist()])
-    right = np.clip((overlap - 0.48) / np.where(rows["family"] == "real", 0.36, 0.2) + 0.5, 0, 1)
-    return _fit(rows | {"weight": weight}, right, run, hidden=(96, 48), networks=5, epochs=14, decay=0.1)
+    right = np.clip((overlap - 0.48) / np.where(rows["family"] == "real", 0.55, 0.2) + 0.5, 0, 1)
+    return _fit(rows | {"weight": weight}, right, run, hidden=(96, 48), networks=5, epochs=14, decay=0.2)
 
 
 def without_domes(rows: Columns) -> Columns:

@@ -16,13 +16,12 @@ from napari_ubn_spots.settings import CountError
 
 from ..fitting import Run
 from .images import Example, example
-from .real import labelled_images, read
+from .real import CRUMB, labelled_images, read
 from .rows import candidate_rows, drawn_overlap
 
 _SIMULATED = 200  # images, if there are no real ones
-_CRUMB = 0.25  # of the median size; labs differ on whether anything smaller counts, so both ways are scored
 _LEVELS = 0.5, 0.8, 0.95
-_SHARED_SDS = np.arange(0, 1.5, 0.05).round(2)
+_SHARED_SDS = np.arange(0, 1.5, 0.01).round(2)
 _MISSED_SHARES, _HIDDEN = np.arange(0, 0.15, 0.005).round(3), np.arange(0, 2.5, 0.1).round(1)
 
 
@@ -43,7 +42,7 @@ def _count(scorers: Scorers, one: Example) -> Count:
         drawn_overlap(rows, scorers.heights, scorers.tapers) > 0.5,
     )
     sizes = np.unique(one.labels[one.labels > 0], return_counts=True)[1]
-    least = np.count_nonzero(sizes >= _CRUMB * np.median(sizes)) if len(sizes) else 0
+    least = np.count_nonzero(sizes >= CRUMB * np.median(sizes)) if len(sizes) else 0
     return Count(probability[kept], is_right[kept], int(least), len(sizes))
 
 

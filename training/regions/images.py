@@ -18,19 +18,21 @@ from .specimens import Specimen
 
 _MIX = {
     "real": 0.18,
-    "restaged": 0.10,
-    "nuclei": 0.115,
+    "restaged": 0.095,
+    "nuclei": 0.10,
     "patchy": 0.035,
     "pairs": 0.04,
     "plain": 0.135,
+    "plain_bars": 0.03,
     "plain_faint": 0.045,
     "cells": 0.02,
-    "organelles": 0.015,
+    "organelles": 0.02,
     "vesicles": 0.01,
-    "blank": 0.095,
-    "nuclei_3d": 0.115,
+    "blank": 0.09,
+    "nuclei_3d": 0.10,
     "pairs_3d": 0.005,
     "plain_3d": 0.04,
+    "plain_bars_3d": 0.005,
     "organelles_3d": 0.02,
     "vesicles_3d": 0.015,
     "blank_3d": 0.015,
@@ -41,6 +43,7 @@ _MAKERS = {
     "pairs": specimens.pairs,
     "plain": specimens.plain_objects,
     "plain_faint": specimens.plain_objects,
+    "plain_bars": specimens.bars,
     "cells": sprawling.cells,
     "organelles": sprawling.organelles,
     "vesicles": sprawling.vesicles,
@@ -122,10 +125,13 @@ def _photograph(rng: Rng, specimen: Specimen, family: str) -> Array:
         return np.asarray(
             light * faintest * log_uniform(rng, 1, 4) + rng.standard_normal(light.shape, np.float32)
         )
-    if is_plain and labels.any() and rng.random() < 0.04:  # a mask, or a drawing
-        return np.asarray(np.rint(light * rng.choice([1, 3, 255])))
+    if is_plain and labels.any() and rng.random() < 0.08:  # a mask, or a drawing
+        drawn = labels > 0 if rng.random() < 0.5 else light
+        return np.asarray(np.rint(drawn * rng.choice([1.0, 3.0, 255.0])))
     if rng.random() < (0.4 if is_plain else 0.2):
-        return np.asarray(light * contrast + rng.standard_normal(light.shape, np.float32))
+        image = light * contrast + rng.standard_normal(light.shape, np.float32)
+        cut, is_clipped = rng.uniform(0, min(contrast / 3, 3)), rng.random() < 0.12
+        return np.asarray(np.rint(10 * (image - cut).clip(0)) if is_clipped else image)
     background = log_uniform(rng, 0.5, 300) if rng.random() < 0.88 else log_uniform(rng, 0.04, 0.5)
     height = contrast * np.sqrt(background + 2) + contrast**2 * rng.uniform(0, 0.3)
     photons = background + height * (light - min(light.min(), 0))
@@ -140,11 +146,13 @@ def example(
     # Multiples of the golden ratio give each family its share, even of a few images.
     family = family or list(_MIX)[np.searchsorted(np.cumsum(list(_MIX.values())), seed[-1] * 0.618034 % 1)]
     family = family if paths or family not in ("real", "restaged") else "nuclei"
-    step = 1.0
+    step, row_step = 1.0, 1
     if family in ("real", "restaged"):
-        image, labels = real.read(paths[rng.integers(len(paths))])
+        image, labels = real.draw(rng, paths)
     if family == "real":
-        image, labels = real.turned_crop(rng, image, labels, int(rng.integers(224, 380)))
+        # Crops are quick. But only a wide view shows tissue as one shape, which is not the typical object.
+        side = rng.integers(600, 1300) if rng.random() < 0.25 else rng.integers(224, 380)
+        image, labels = real.turned_crop(rng, image, labels, int(side))
         if rng.random() < 0.25 and not labels.all():
             contrast = np.median(image[labels > 0]) - np.median(image[labels == 0])
             image = image + rng.normal(0, abs(contrast) / log_uniform(rng, 0.8, 8), image.shape)
@@ -163,14 +171,16 @@ def example(
         elif 0.8 < choice < 1.35 and specimen.radius > 5:
             image = _filtered(rng, image)
         step = specimen.depth_step if rng.random() < 0.55 else 1.0  # many stacks come without their spacing
-        if len(image) == 1 and image.size < 50_000 and rng.random() < 0.1:
+        if len(image) == 1 and image.size < 50_000 and rng.random() < (0.25 if family == "blank" else 0.1):
             image = enlarge(image, rng.choice([1.5, 2, 3, 4][: 2 + 2 * (image.size < 20_000)]), rng)
             labels = ndimage.zoom(
                 labels, np.divide(image.shape, labels.shape), order=0, mode="nearest", grid_mode=True
             )
+        elif len(image) == 1 and specimen.radius > 4 and rng.random() < (0.2 if "bars" in family else 0.02):
+            image, labels, row_step = image[:, ::2], labels[:, ::2], 2  # pixels that are not square
     mask = None
     if rng.random() < 0.04:
         y, x = np.ogrid[-1 : 1 : image.shape[1] * 1j, -1 : 1 : image.shape[2] * 1j]
         mask = np.broadcast_to(np.hypot(y, x) < rng.uniform(0.7, 1.2), image.shape)
         labels = labels * mask
-    return Example(Pixels(image, (step, 1.0, 1.0), mask), labels.astype(np.int32), family)
+    return Example(Pixels(image, (step, row_step, 1.0), mask), labels.astype(np.int32), family)

@@ -1,12 +1,13 @@
 """Real nuclei with their labels, and the same as other microscopes might have shown them."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from scipy import ndimage
 
-from napari_ubn_spots.compute.arrays import Array, Labels
+from napari_ubn_spots.compute.arrays import Array, Floats, Labels
 from napari_ubn_spots.compute.filters import blur
 
 from ..camera import Rng, log_uniform
@@ -14,6 +15,9 @@ from .shapes import smooth_noise
 from .specimens import Specimen, debris, surroundings
 
 _HELD_OUT = 6  # every sixth image
+CRUMB = 0.25
+"""Of the median size. Labs differ on whether anything smaller is a nucleus."""
+_STRICT_LABS = 0.7  # the share of the restaged images in which none is; the Science Bowl marks them all
 
 
 def labelled_images(data: Path | None) -> tuple[list[Path], list[Path]]:
@@ -28,6 +32,18 @@ def read(path: Path) -> tuple[Array, Labels]:
     """An image and its labels, ZYX."""
     labels = tifffile.imread(path.with_name(path.name.replace("_img", "_mask")))
     return tifffile.imread(path)[None], labels[None].astype(np.int32)
+
+
+@cache
+def _chances(paths: tuple[Path, ...]) -> Floats:
+    shapes = [tifffile.imread(path).shape for path in paths]
+    weights = np.array([shapes.count(shape) for shape in shapes]) ** -0.5
+    return np.asarray(weights / weights.sum())
+
+
+def draw(rng: Rng, paths: list[Path]) -> tuple[Array, Labels]:
+    """An image and its labels. A shape stands for a microscope, and the rarer ones are drawn more often."""
+    return read(paths[rng.choice(len(paths), p=_chances(tuple(paths)))])
 
 
 def turned_crop(rng: Rng, image: Array, labels: Labels, side: int) -> tuple[Array, Labels]:
@@ -49,6 +65,10 @@ def restaged(rng: Rng, image: Array, labels: Labels) -> Specimen:
     """At 0.5 to 4 times the size, with another stain, focus and background."""
     sizes = np.bincount(labels.ravel())[1:]
     radius = float(np.sqrt(np.median(sizes[sizes > 0]) / np.pi))
+    if rng.random() < _STRICT_LABS:
+        is_crumb = np.append(False, sizes < CRUMB * np.pi * radius**2)
+        is_crumb[labels[:, [0, -1]]] = is_crumb[labels[..., [0, -1]]] = False  # those may be cut off
+        labels = labels * ~is_crumb[labels]
     zoom = log_uniform(rng, max(0.5, 3.3 / radius), max(min(4, 60 / radius), 3.4 / radius))
     image, labels = turned_crop(rng, image, labels, int((256 if radius * zoom < 22 else 420) / zoom))
     ground = np.median(image[labels == 0]) if not labels.all() else 0

@@ -1,6 +1,7 @@
 """What each scorer is fitted to: the rows that the detector's own stages make of one example."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -73,6 +74,10 @@ def survey_rows(example: Example) -> Columns:
 
 def fitted(example: Example, surveyor: Scorer) -> tuple[Frame, Posterior, RegionReference]:
     settings, progress = Settings(), Progress()
+    if example.family.startswith("blank"):  # in a larger one, the survey would take some noise for an object
+        *hidden, last = surveyor.biases
+        eagerness = max(np.random.default_rng(example.labels.size).uniform(-2, 4), 0)
+        surveyor = replace(surveyor, biases=(*hidden, last + np.float32(eagerness)))
     (calibration,) = calibrate([example.pixels], settings, None, progress, surveyor)
     frame = prepare_frame(example.pixels, calibration.noise)
     assert isinstance(calibration.learned, RegionReference)

@@ -54,6 +54,13 @@ def oval(rng: Rng, radius: float, volume: bool, elongation: float, wobble: float
     return Form(radii.max() * (1.05 + 2 * wobble) * max(flat, 1), distance)
 
 
+def bar(rng: Rng, radius: float, volume: bool, length: float, power: float) -> Form:
+    """`length` times as long as it is wide. A `power` of 2 makes it an ellipsoid, and a high one a box."""
+    sides = radius * np.array([1, 1, length], np.float32) / length**0.5
+    turn = _turn(rng, volume) if rng.random() < 0.6 else np.eye(3)[:, [0, *rng.permutation([1, 2])]]
+    return Form(1.5 * sides.max(), lambda at: np.linalg.norm(abs(at @ turn / sides).clip(max=2), power, 1))
+
+
 def figure(rng: Rng, radius: float, volume: bool, kind: str) -> Form:
     """A box, a polygon, a star, a ring, a rod, a fibre or a cross."""
     turn = _turn(rng, volume)

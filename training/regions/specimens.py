@@ -7,12 +7,12 @@ from scipy import ndimage
 
 from napari_ubn_spots.compute.arrays import Floats, Labels
 from napari_ubn_spots.compute.filters import blur
-from napari_ubn_spots.compute.labels import depth_inside, grow
+from napari_ubn_spots.compute.labels import grow
 
 from ..camera import Rng, log_uniform
-from .shapes import Form, Placed, figure, oval, place, smooth_noise
+from .shapes import Form, Placed, bar, figure, oval, place, smooth_noise
 
-_DEBRIS = [(0.05, (0.1, 2), 0.4, 8), (0.16, (0.1, 3), 0.25, 2), (0.7, (0.04, 0.4), 0.5, 0.5)]
+_DEBRIS = [(0.05, (0.1, 2), 0.4, 8), (0.19, (0.2, 3), 0.18, 1.5), (0.7, (0.04, 0.4), 0.5, 0.5)]
 """The size beside a nucleus, the range of brightness, the blur beside the size, and the most for each."""
 FIGURES = ("box", "polygon", "star", "ring", "rod", "fibre", "cross")
 
@@ -57,12 +57,12 @@ def _sizes(rng: Rng, volume: bool) -> tuple[tuple[int, ...], float, Floats]:
     radius = log_uniform(rng, 1.7, 14) if volume else log_uniform(rng, 1.4, 40)
     (shape, step), choice = canvas(rng, volume, radius), rng.random()
     step = min(step, max(radius / 2, 1))
-    if choice < 0.64:
+    if choice < 0.6:
         count = covering(shape, step, radius, log_uniform(rng, 0.02, 1.0))
         return shape, step, radius * np.exp(rng.uniform(-1, 1, count) * log_uniform(rng, 0.03, 0.5))
     if not volume and rng.random() < 0.6:
         shape = (1, *rng.integers(280, 450, 2).tolist())
-    if choice < 0.85:
+    if choice < 0.81:
         return shape, step, np.exp(rng.uniform(np.log(1.7), np.log(0.3 * shape[1]), rng.integers(3, 18)))
     return shape, step, np.array([min(shape[1:]) * 0.5 * rng.uniform(0.05, 1) ** 0.5])
 
@@ -71,7 +71,8 @@ def plain_objects(rng: Rng, volume: bool) -> Specimen:
     """Flat objects of any shape and size. All are marked, however dim or small."""
     shape, step, radii = _sizes(rng, volume)
     radius = float(np.median(radii))
-    kinds = ["oval"] if rng.random() < (0.7 if volume else 0.4) or radius < 4 else [rng.choice(FIGURES)]
+    share_of_ovals = 0.7 if volume or len(radii) == 1 else 0.45
+    kinds = ["oval"] if rng.random() < share_of_ovals or radius < 4 else [rng.choice(FIGURES)]
     kinds = [*FIGURES, *["oval"] * 7] if radius > 4 and rng.random() < 0.3 else kinds
     elongation = 1.0 if rng.random() < 0.3 else rng.uniform(1, 2.8)
 
@@ -98,6 +99,18 @@ def plain_objects(rng: Rng, volume: bool) -> Specimen:
         light *= np.exp(rng.uniform(0.1, 0.4) * smooth_noise(rng, shape, rng.uniform(1, 3), step))
     sigma = 0 if rng.random() < 0.35 else log_uniform(rng, 0.4, max(1.1, min(0.15 * radii.min(), 12)))
     return Specimen(soften(light, sigma, step, log_uniform(rng, 1, 2.2)), labels, step, radius)
+
+
+def bars(rng: Rng, volume: bool) -> Specimen:
+    """A few flat, oblong objects. A filter for blobs peaks at both ends of each, as it would for a pair."""
+    radius, length = log_uniform(rng, 2.5, 8 if volume else 22), log_uniform(rng, 1.2, 3.6)
+    shape, step = canvas(rng, volume, radius * (1.3 if volume else 1))
+    step, power = min(step, radius / 2), rng.choice([2.0, 3.0, 30.0], p=[0.2, 0.3, 0.5])
+    count = covering(shape, step, radius, log_uniform(rng, 0.004, 0.12)) if rng.random() < 0.6 else 1
+    forms = (bar(rng, radius * rng.lognormal(0, 0.12), volume, length, power) for _ in range(count))
+    labels = place(rng, shape, step, forms, 0, gap=4).labels
+    sigma = 0 if rng.random() < 0.5 else log_uniform(rng, 0.4, 1.5)
+    return Specimen(soften(levels(rng, labels, rng.uniform(0, 0.5)), sigma, step), labels, step, radius)
 
 
 def _chromatin(rng: Rng, placed: Placed, radius: float, step: float) -> Floats:
@@ -146,7 +159,7 @@ def surroundings(rng: Rng, labels: Labels, radius: float, step: float) -> Floats
     """Cytoplasm, cloudy tissue or strands, behind the objects."""
     shape, light = labels.shape, np.zeros(labels.shape, np.float32)
     if rng.random() < 0.15:
-        away = depth_inside(labels == 0, (step, 1.0, 1.0)) / radius
+        away = np.asarray(ndimage.distance_transform_edt(labels == 0, (step, 1.0, 1.0))) / radius
         cells = away * np.exp(0.5 * smooth_noise(rng, shape, radius, step)) < rng.uniform(0.4, 1.5)
         light += log_uniform(rng, 0.04, 0.35) * soften(
             cells.astype(np.float32), radius * log_uniform(rng, 0.05, 0.4), step

@@ -9,7 +9,7 @@ from numpy import uint64
 from scipy.special import expit
 
 from ..compute.arrays import Array, Columns, Floats, Labels, Mask, Shape, Triple
-from ..compute.kernels import inlined, kernel
+from ..compute.kernels import inlined, kernel, subroutine
 
 LEAST_ODDS = -4.8  # a reading with lower log odds is no candidate, and no rival
 _MOST_TAKEN = 0.3  # of a candidate, by better ones
@@ -59,7 +59,7 @@ def _corner(pixel: int, grid: Array) -> tuple[int, int, int]:
     return np.int64(plane) * grid[3], np.int64(y) * grid[4], np.int64(x) * grid[5]
 
 
-@kernel
+@subroutine
 def _overlaps(own: Labels, grid: Array, claims: Labels, shared: Floats, met: Array) -> int:
     """Add the pixels shared with each claim to `shared`, list those claims in `met`, and count them."""
     (depth, height, width), count, last, run = claims.shape, 0, -1, 0
@@ -86,7 +86,7 @@ def _overlaps(own: Labels, grid: Array, claims: Labels, shared: Floats, met: Arr
     return count
 
 
-@kernel
+@subroutine
 def _take(own: Labels, grid: Array, number: int, claims: Labels) -> None:
     depth, height, width = claims.shape
     for pixel in own:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int64, uint64
 
 from ..compute.arrays import Array, Floats, Labels, Mask, Triple
-from ..compute.kernels import inlined, kernel
+from ..compute.kernels import inlined, kernel, subroutine
 from ..compute.labels import depth_in_box, find_root
 
 _NO_NECK = 0.955  # a saddle above this share of the lower peak parts nothing
@@ -20,7 +20,7 @@ FEWEST_PIXELS = 4
 """In a reading. So a set of pixels has at most as many readings as pixels."""
 
 
-@kernel
+@subroutine
 def _ascending(values: Floats) -> Labels:
     """An argsort by Shell's method, which compiles in a tenth of the time that numba's own takes."""
     order, gap = np.empty(len(values), np.int32), len(values)
@@ -193,7 +193,7 @@ def slopes_of_peaks(
     return pixels[:count].copy()
 
 
-@kernel
+@subroutine
 def boxed(pixels: Labels, shape: tuple[int, ...], margin: tuple[int, ...]) -> tuple[Floats, Array, Labels]:
     """A box with 1 in `pixels` and 0 in a margin round them, its corner, and their flat places in it."""
     points, low, high = np.empty((len(pixels), 3), np.int32), np.empty(3, np.int64), np.empty(3, np.int64)

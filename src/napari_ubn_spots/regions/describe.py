@@ -4,20 +4,24 @@ They tell its shape, its contrast against the noise, how its inside and its outl
 that contrast, what the posterior says there, and what lies around it.
 """
 
+import math
+
 import numpy as np
 
 from ..compute.arrays import Array, Columns, Floats
 from ..compute.filters import blur, local_maximum
 from ..compute.parallel import in_ranges
 from ..compute.resampling import halve
+from ..image.noise import restore
 from ..result.rows import join_rows
 from ..settings import NoiseModel
 from .octaves import Octave
 from .propose import Readings
 from .tally import TALLIES, tally
 
-MEASURES = ("z", "y", "x", "sign", "level", "ground")
-"""The columns that are no features: the centroid in the frame, the polarity, and the levels in and round."""
+MEASURES = ("z", "y", "x", "sign", "ground", "brightness")
+"""The columns that are no features: the centroid in the frame, the polarity, the level round the reading,
+and the logarithm of its contrast without the square root that standardising took."""
 _LOG_2 = np.float32(np.log(2))
 
 
@@ -49,7 +53,7 @@ def measure_readings(readings: Readings, octaves: list[Octave]) -> Columns:
     octave, count = readings.octave, len(readings.bounds)
     field = octave.field or (octave.smooth, octave.smooth)
     images = tuple(one.reshape(-1) for one in (octave.smooth, octave.values, *field))
-    sizes, rows = np.diff(readings.bounds)[:, 0], np.empty((count, len(TALLIES)))
+    sizes, rows = readings.bounds[:, 1] - readings.bounds[:, 0], np.empty((count, len(TALLIES)))
     given = readings.pixels, readings.bounds, *images, *octave.links, octave.values.shape, octave.steps
     in_ranges(tally, count, 32 * int(sizes.sum()), *given, rows)
     rows[:, :3] = (rows[:, :3] + 0.5) * octave.factors - 0.5
@@ -62,11 +66,11 @@ def measure_readings(readings: Readings, octaves: list[Octave]) -> Columns:
         "noise": octave.noise,
         "depth_step": octave.steps[0] if octave.dimensions == 3 else 1.0,
         "planes": min(len(octave.values), 8),
-        "cell": np.prod(octave.steps[3 - octave.dimensions :]),
+        "cell": math.prod(octave.steps[3 - octave.dimensions :]),
     }
     return (
         dict(zip(TALLIES, columns, strict=True))
-        | {name: np.full(count, value, np.float32) for name, value in constants.items()}
+        | dict(zip(constants, np.array([*constants.values()], "f4")[:, None].repeat(count, 1), strict=True))
         | {
             "size": sizes.astype(np.float32),
             "is_blob": readings.is_blob,
@@ -91,10 +95,8 @@ def _shape(of: Columns) -> Columns:
     ball = (dimensions + 1) * (np.pi / 3)
     radius, spread = (volume / ball) ** (1 / dimensions), np.maximum(of["product"], 1e-12) ** (1 / dimensions)
     # Faces count a slanted outline as a staircase. `ball_surface` is a unit ball's for each of its volume.
-    surface, ball_surface = (
-        (of["faces"] + of["border"]) * of["cell"],
-        np.where(dimensions == 3, np.float32(4.5), np.float32(8 / np.pi)),
-    )
+    surface = (of["faces"] + of["border"]) * of["cell"]
+    ball_surface = np.where(dimensions == 3, np.float32(4.5), np.float32(8 / np.pi))
     return {
         "radius": np.log(radius) + of["octave"] * _LOG_2,
         "grid_radius": np.log(radius),
@@ -136,23 +138,22 @@ def _look(of: Columns, contrast: Floats) -> Columns:
         "far_sd": _sd(of["far_square"], of["far"]),
         "ground_rough": of["ground_rough"] / free,
     }
-    return (
-        {f"{name}_share": np.arcsinh(4 * values / contrast) for name, values in signed.items()}
-        | {f"{name}_share": _log(values / contrast + 0.01) for name, values in sizes.items()}
-        | {name: np.sqrt(of[name]) for name in ("gentle", "weak", "rising", "touching")}
-        | {"dim_share": of["dim_share"], "texture": _log(_sd(of["square"], mean) / contrast + 0.01)}
-        | {
-            "axial_sharpness": _log(of["axial_drop"] / np.maximum(of["drop"], 0.01 * contrast), 0.1).clip(
-                max=1
-            )
-        }
-        | {"sharpness": _log(of["drop"] * of["size"] ** (1 / of["dimensions"]) / contrast, 0.05)}
-    )
+    signed_shares = np.arcsinh(np.array([*signed.values()]) * (4 / contrast))
+    shares = *signed_shares, *_log(np.array([*sizes.values()]) / contrast + 0.01)
+    axial = _log(of["axial_drop"] / np.maximum(of["drop"], 0.01 * contrast), 0.1)
+    return {
+        **{f"{name}_share": share for name, share in zip(signed | sizes, shares, strict=True)},
+        **{name: np.sqrt(of[name]) for name in ("gentle", "weak", "rising", "touching")},
+        "dim_share": of["dim_share"],
+        "texture": _log(_sd(of["square"], mean) / contrast + 0.01),
+        "axial_sharpness": np.minimum(axial, 1),
+        "sharpness": _log(of["drop"] * of["size"] ** (1 / of["dimensions"]) / contrast, 0.05),
+    }
 
 
 def describe(measured: list[Columns], model: NoiseModel) -> Columns:
     """The `MEASURES` and features of the readings of all octaves, in their order."""
-    of = join_rows(measured) if len(measured) > 1 else measured[0]
+    of = join_rows(measured)
     noise, contrast = of["noise"], np.maximum(of["mean"] - of["ground"], 0.05 * of["noise"])
     against_noise = {
         "contrast": np.log(contrast),
@@ -164,7 +165,7 @@ def describe(measured: list[Columns], model: NoiseModel) -> Columns:
         "busy": _log(of["busy"], 0.1).clip(max=3),
         "above_busy": _log(contrast / noise / (of["busy"] ** 2 + 0.01)).clip(max=6),
         "skew": of["rise"] / (of["power"] + 1e-6),
-        "grey_levels": np.log(np.minimum(contrast * model.sd / (model.grey_step or 1e-9 * model.sd), 20)),
+        "grey_levels": np.log(np.minimum(contrast / max(model.grey_step / model.sd, 1e-9), 20)),
         "correlation": np.log(noise) + of["octave"] * _LOG_2 * of["dimensions"] / 2,
     }
     spread = np.maximum(abs(of["spread"]), 1e-3)
@@ -178,10 +179,9 @@ def describe(measured: list[Columns], model: NoiseModel) -> Columns:
     }
     features = _shape(of) | _look(of, contrast) | against_noise
     features |= {name: values * of["has_field"] for name, values in of_posterior.items()}
-    measures = {axis: of[axis] for axis in (*"zyx", "sign")} | {
-        "level": np.maximum(of["mean"], of["middle"]),
-        "ground": of["ground"],
-    }
+    levels = np.array([np.maximum(of["mean"], of["middle"]), of["ground"]]) * of["sign"]
+    level, ground = restore(levels, NoiseModel(sd=1, gain=model.gain / model.sd), overwrite=True) * of["sign"]
+    measures = {name: of[name] for name in MEASURES[:-1]} | {"brightness": _log(level - ground, 0.01)}
     return {name: np.asarray(values, np.float32) for name, values in (measures | features).items()}
 
 

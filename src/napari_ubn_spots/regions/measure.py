@@ -9,7 +9,7 @@ from ..compute.coarse import Coarse
 from ..compute.parallel import flat_indices
 from ..compute.runs import Runs
 from ..image.frame import Frame
-from ..image.noise import noise_sd, rescale
+from ..image.noise import noise_sd
 from ..result.intensity import measure_intensity
 from ..settings import Calibration
 from ..settings.regions import RegionReference
@@ -74,9 +74,6 @@ def measure_regions(
     spot_sd, background_sd = (noise_sd(signal, noise) for signal in (intensity.mean, intensity.background))
     from_noise = np.hypot(spot_sd / np.sqrt(size), background_sd / np.sqrt(band)) * frame.independent_sd
     contrast_sd = np.hypot(from_noise, 0.5 * contrast * size_sd / size)
-    scaled = rescale(frame.raw, noise.level, noise.sd)
-    texture = noise.sd * np.sqrt(np.maximum(runs.sum(scaled, scaled) / size - runs.mean(scaled) ** 2, 0))
-    del scaled
     saturated = np.zeros(count + 1, bool)
     if (ceiling := calibration.saturation) is not None:
         saturated[labels.take(flat_indices(lambda value: value >= ceiling, frame.raw))] = True
@@ -91,7 +88,7 @@ def measure_regions(
         "contrast_upper": contrast + normal * contrast_sd,
         "brightness": np.abs(contrast),
         "score": np.abs(contrast) / from_noise,
-        "texture": texture / np.maximum(np.abs(contrast), from_noise),
+        "texture": intensity.sd / np.maximum(np.abs(contrast), from_noise),
         **_against_typical(frame, runs.sizes, np.abs(contrast), calibration),
         **measure_shapes(labels, runs, frame.steps),
         "saturated": saturated,

@@ -1,13 +1,12 @@
 """Spots with an outline, such as nuclei or cells: the stages of one frame, in order."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ..compute.arrays import Columns, Floats, Labels
 from ..compute.labels import look_up, relabel
 from ..compute.parallel import both, pixelwise
 from ..compute.progress import Progress
-from ..compute.runs import Runs
 from ..field.fit import fit_field
 from ..field.intervals import Posterior, marginals, quantile_images
 from ..field.rims import side_probability
@@ -21,9 +20,10 @@ from .flat import overwrite_flat_spots
 from .measure import measure_regions, size_variance
 from .overview import overviews
 from .rivals import other_readings
-from .score import Scorers
+from .score import Scorers, log_odds
 
 LEAST_PROBABILITY = 0.02  # below this a candidate is not worth a row
+_HOPELESS = logit(LEAST_PROBABILITY) - 1.5
 
 
 def find(frame: Frame, calibration: Calibration, settings: Settings, progress: Progress) -> FrameResult:
@@ -41,19 +41,20 @@ def find(frame: Frame, calibration: Calibration, settings: Settings, progress: P
     reference, scorers = calibration.learned, Scorers.shipped()
     assert isinstance(reference, RegionReference)
     found = find_candidates(frame, posterior, reference, each_sign, scorers.readings, rest)
-    probability = np.append(0, expit(scorers.candidates.log_odds(found.features)))
+    probability = np.append(0, expit(log_odds(scorers.candidates, found.features, _HOPELESS)))
 
     rest.step(0.65, "Outlining the spots")
-    outlines = found.outlined(
-        frame, *(expit(one.log_odds(found.features)) for one in (scorers.heights, scorers.tapers))
-    )
+    is_stack = len(frame.values) > 1
+    share = expit(log_odds(scorers.heights, found.features, -np.inf))
+    taper = expit(log_odds(scorers.tapers, found.features, -np.inf)) if is_stack else 0 * share
+    outlines = found.outlined(frame, share, taper)
     overwrite_flat_spots(frame, posterior, outlines, found.levels, probability > 0.5)
     scored, choice, glow = found.scored, found.choice, found.levels.glow
     del found
-    labels = pixelwise(lambda zone, odds: zone * (odds > 0), outlines.zones, outlines.odds)
-    kept = (probability >= LEAST_PROBABILITY) & (Runs(labels, outlines.runs.count).sizes > 0)
-    inside = side_probability(outlines.odds)
-    variance, labels = size_variance(outlines.runs, inside, glow)[kept], relabel(labels, kept)
+    kept = (probability >= LEAST_PROBABILITY) & outlines.runs.any_positive(outlines.odds)
+    labels, inside = relabel(outlines.zones, kept), side_probability(outlines.odds)
+    pixelwise(lambda label, odds: label * (odds > 0), labels, outlines.odds, out=labels)
+    variance = size_variance(outlines.runs, inside, glow)[kept]
     pixelwise(np.multiply, inside, look_up(probability * kept, outlines.zones), out=inside)
     del outlines
 

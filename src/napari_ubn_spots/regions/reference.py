@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..compute.arrays import Columns, Floats
-from ..image.noise import restore
+from ..compute.arrays import Columns
 from ..settings import NoiseModel
 from ..settings.regions import RegionReference
 from .octaves import Octave
@@ -12,11 +11,12 @@ ALIKE = ("texture", "sharpness", "axial_sharpness", "irregularity")
 MOST_SUPPORT = 20.0  # more tells nothing new, and would depend on the image's size
 # In pixels, for the two finest octaves in a plane and in a volume. The next shows objects a third as thick.
 _TOO_THICK = {2: (6.5, 26.0), 3: (5.0, 20.0)}
+_ONE_SIZE = np.log(1.5)  # between the quartiles of the radius
 
 
 def is_needless(reference: RegionReference, octave: Octave) -> bool:
-    """Among many thick objects, what a fine octave alone would show is dust."""
-    is_known = reference.support > MOST_SUPPORT / 2
+    """Among many thick objects of one size, what a fine octave alone would show is dust."""
+    is_known = reference.support > MOST_SUPPORT / 2 and reference.radius_spread < _ONE_SIZE
     return is_known and reference.thickness > _TOO_THICK[octave.dimensions][octave.number]
 
 
@@ -29,13 +29,6 @@ def negligible_noise(reference: RegionReference, octave: Octave) -> float:
     return float(min(share * reference.contrast, 3.0)) if reference.support > MOST_SUPPORT / 2 else 0.0
 
 
-def log_brightness(features: Columns, noise: NoiseModel) -> Floats:
-    """The contrast without the square root that standardising took, in noise SDs of the background."""
-    unit = noise.replace(sd=1, level=0, gain=noise.gain / noise.sd)
-    level, ground = (restore(features[name] * features["sign"], unit) for name in ("level", "ground"))
-    return np.log(np.maximum((level - ground) * features["sign"], 0.01))
-
-
 def compare(features: Columns, reference: RegionReference, noise: NoiseModel) -> Columns:
     """`features` with those that depend on the `reference`."""
     sign, contrast = features["sign"], np.exp(features["contrast"])
@@ -43,7 +36,7 @@ def compare(features: Columns, reference: RegionReference, noise: NoiseModel) ->
     lowest = np.where(sign > 0, reference.lowest, -reference.highest)
     above = features["ground"] - sign * reference.background
     grid = (features["octave"].astype(int) - 1).clip(0, len(reference.roughness) - 1)
-    roughness = np.log(reference.roughness)[grid]
+    roughness, asymmetry = np.log(reference.roughness)[grid], np.array(reference.asymmetry).clip(-1, 1)
     of_image = {
         "support": np.log(reference.support + 0.1),
         "typical_radius": np.log(reference.radius),
@@ -57,22 +50,23 @@ def compare(features: Columns, reference: RegionReference, noise: NoiseModel) ->
         "typical_crowding": np.sqrt(reference.crowding),
         "floor_spread": np.log(min(reference.floor_spread, 1) + 0.03),
         "finest_roughness": min(np.log(reference.roughness[0]), 3),
-        "finest_asymmetry": np.clip(reference.asymmetry[0], -1, 1) * sign,
     }
     compared = {
+        "finest_asymmetry": asymmetry[0] * sign,
         "larger": larger,
         "roughness": roughness.clip(max=4),
         "above_roughness": (features["contrast_to_noise"] - roughness).clip(max=4),
         "above_troughs": (features["contrast_to_noise"] - np.log(reference.troughs)[grid]).clip(max=4),
-        "asymmetry": sign * np.clip(reference.asymmetry, -1, 1)[grid],
+        "asymmetry": sign * asymmetry[grid],
         "unusual_radius": np.arcsinh(larger / (reference.radius_spread + 0.1)),
         "stronger": stronger.clip(max=2.5),
         "unusual_contrast": np.arcsinh(stronger.clip(max=2.5) / (reference.contrast_spread + 0.15)),
-        "brighter": (log_brightness(features, noise) - np.log(reference.brightness / noise.sd)).clip(max=3),
+        "brighter": (features["brightness"] - np.log(reference.brightness / noise.sd)).clip(max=3),
         **{f"more_{name}": features[name] - getattr(reference, name) for name in ALIKE},
         "raised": np.arcsinh(4 * above / contrast),
         "raised_to_typical": np.arcsinh(4 * above / reference.contrast),
         "above_lowest": np.arcsinh(4 * (features["ground"] - lowest) / contrast),
     }
-    compared |= {name: np.full(len(sign), value, np.float32) for name, value in of_image.items()}
-    return features | {name: np.asarray(values, np.float32) for name, values in compared.items()}
+    shared = np.array(list(of_image.values()), np.float32)[:, None].repeat(len(sign), 1)
+    own = np.array(list(compared.values()), np.float32)
+    return features | dict(zip((*compared, *of_image), (*own, *shared), strict=True))

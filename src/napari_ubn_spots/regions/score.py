@@ -21,9 +21,6 @@ from .propose import Readings
 from .reference import compare, is_needless, negligible_noise
 
 _SURE, _VERY_SURE = 1.5, 2.5  # log odds of a good outline; a very sure object counts as twice its size
-# As features: an SD of an eighth of the contrast, a valley of a fortieth of it, and a fifth of the outline.
-_FLAT, _LEAST_VALLEY, _WIDE_CUT = -2.0, 0.1, 0.45
-_FLAT_IF_BLURRED = -1.55  # a blur rounds the rim off
 _BLOCK = 1024  # readings
 _AMPLE_RADIUS = 9.0  # pixels of an octave; the octave above has shown such an object, and its halves, well
 
@@ -46,19 +43,13 @@ class Scorers:
         return cls(*(shipped_scorer(f"regions_{one.name}") for one in fields(cls)))
 
 
-def _is_end_of_plateau(features: Columns) -> Mask:
-    """The band peaks at both ends of a long, flat object, and the networks take those for two objects."""
-    flat = np.where(features["certainty"] == 0, _FLAT_IF_BLURRED, _FLAT)  # 0 on an octave without the field
-    is_flat = (features["texture"] < flat) & (features["valley_share"] < _LEAST_VALLEY)
-    return np.asarray(is_flat & (features["is_blob"] > 0) & (features["touching"] > _WIDE_CUT))
-
-
-def log_odds(scorer: Scorer, features: Columns) -> Floats:
+def log_odds(scorer: Scorer, features: Columns, hopeless: float = LEAST_ODDS - 0.5) -> Floats:
     """Of readings, which may be so many that threads pay."""
     count = row_count(features)
-    blocks = [take_rows(features, slice(at, at + _BLOCK)) for at in range(0, max(count, 1), _BLOCK)]
-    each = parallel_map(lambda block: scorer.log_odds(block, LEAST_ODDS - 0.5), blocks, 1000 * count)
-    return np.where(_is_end_of_plateau(features), LEAST_ODDS - 1, np.concatenate(each))
+    if count <= _BLOCK:
+        return scorer.log_odds(features, hopeless)
+    blocks = [take_rows(features, slice(at, at + _BLOCK)) for at in range(0, count, _BLOCK)]
+    return np.concatenate(parallel_map(lambda block: scorer.log_odds(block, hopeless), blocks, 1000 * count))
 
 
 def read_fine(

@@ -1,11 +1,13 @@
 """A quick look at an image before its field is fitted, to learn its background and its typical object."""
 
+import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from ..compute.arrays import Columns, Floats
+from ..compute.arrays import Columns, Floats, weighted_quantiles
 from ..image.frame import Frame
 from ..result.rows import join_rows
 from ..scoring.scorer import Scorer
@@ -14,11 +16,12 @@ from ..settings.regions import RegionReference
 from .octaves import Octave
 from .overview import Described, Overview
 from .propose import BLOB_PEAK
-from .reference import ALIKE, MOST_SUPPORT, compare, log_brightness
+from .reference import ALIKE, MOST_SUPPORT, compare
 from .score import log_odds
 
 _BLANK_RADIUS, _BLANK_WEIGHT = 8.0, 0.3  # pixels; and what that counts for beside readings, in probability
-_BLANK = {"radius": np.log(_BLANK_RADIUS), "thickness": np.log(_BLANK_RADIUS), "contrast": 0, "brightness": 0}
+_BLANK = dict.fromkeys(("radius", "thickness"), np.log(_BLANK_RADIUS)) | {"contrast": 0.0, "brightness": 0.0}
+_BLANK |= dict.fromkeys(ALIKE, -1.0)
 _ENOUGH_SUPPORT = 30.0  # some 15 objects
 _SOME_SUPPORT, _THICK = 5.0, 11.0  # a few objects this many pixels thick are seen well on the coarser grids
 _AMPLE_PEAKS, _FEWEST_ROWS = 1200, 48  # pixels in the peaks of a band: those of some 50 small objects
@@ -27,7 +30,7 @@ _OF_BACKGROUND = "lowest", "background", "highest", "roughness", "asymmetry", "t
 
 
 def _ranked(values: Floats, *shares: float) -> Floats:
-    """Quantiles of a bounded sample, which are 0 if there are no values."""
+    """Several quantiles of a bounded sample, which are 0 if there are no values."""
     sample = np.sort(values[:: len(values) // 4096 + 1]) if len(values) else np.zeros(1)
     return np.asarray(sample[(len(sample) * np.array(shares)).astype(int)], float)
 
@@ -41,24 +44,22 @@ def _band_statistics(octave: Octave) -> tuple[float, float, float]:
 
 def _floor_spread(frame: Frame, sign: int) -> float:
     part = len(frame.values) // 2, slice(512), slice(512)
-    plane = np.where(frame.present[part], sign * frame.values[part], np.inf)
+    plane = frame.values[part] * np.float32(sign)
+    plane[~frame.present[part]] = np.inf
     for _ in range(2):
         side = min(_BLOCK, len(plane))
-        plane = plane[: len(plane) // side * side].reshape(-1, side, plane.shape[1]).min(1).T
+        plane = plane[: len(plane) // side * side].reshape(-1, side, plane.shape[1]).min(1).T.copy()
     return float(np.ptp(_ranked(plane[np.isfinite(plane)], 0.02, 0.3))) / frame.independent_sd
 
 
 def background_of(frame: Frame, overview: Overview) -> RegionReference:
     """The reference that `frame` would have if it held no object."""
-    half, nothing = (
-        overview.octaves[0],
-        dict.fromkeys((*_BLANK, *ALIKE, "touching", "stands_for"), np.empty(0)),
-    )
+    half, quartiles = overview.octaves[0], {name: (usual,) * 3 for name, usual in _BLANK.items()}
     levels = np.sort(half.sign * _ranked(half.smooth[half.present], 0.1, 0.5, 0.9))
     roughness, asymmetry, troughs = zip(*map(_band_statistics, overview.octaves), strict=True)
     of_background = *levels, roughness, asymmetry, troughs, _floor_spread(frame, half.sign)
     return RegionReference.model_validate(
-        _typical(nothing, np.empty(0), frame.noise) | dict(zip(_OF_BACKGROUND, of_background, strict=True))
+        _typical(quartiles, 0, 0, frame.noise) | dict(zip(_OF_BACKGROUND, of_background, strict=True))
     )
 
 
@@ -74,43 +75,49 @@ def sample_small_objects(overview: Overview) -> tuple[Described, float]:
     return overview.read(half, settled=skipped, is_quick=True), stands_for
 
 
-def _typical(values: Columns, probability: Floats, noise: NoiseModel) -> dict[str, float]:
-    """The fields of a `RegionReference` that are weighted quartiles of the likely readings' `values`."""
+def _weights(seen: Columns) -> Floats:
+    """How much each reading counts towards the typical object, and last how much the blank's does."""
     # Specks are many, so larger objects count for more; but less than by area, or one lit field would decide.
-    weight = probability**3 * np.exp(values["radius"]).clip(max=60) * values["stands_for"]
-    weight = np.append(weight, _BLANK_WEIGHT**3 * _BLANK_RADIUS)
-    quartiles = {}
-    for name, usual in (_BLANK | dict.fromkeys(ALIKE, -1.0)).items():
-        order = np.argsort(column := np.append(values[name], usual))
-        below = np.cumsum(weight[order])
-        quartiles[name] = column[order[np.searchsorted(below, below[-1] * np.array([0.25, 0.5, 0.75]))]]
+    weights = seen["probability"] ** 3 * np.minimum(np.exp(seen["radius"]), 60) * seen["stands_for"]
+    return np.append(weights + 1e-12, _BLANK_WEIGHT**3 * _BLANK_RADIUS)
+
+
+def _quartiles(seen: Columns, name: str, weights: Floats) -> Floats:
+    return weighted_quantiles(np.concatenate([seen[name], [_BLANK[name]]]), weights, (0.25, 0.5, 0.75))
+
+
+def _support(seen: Columns) -> float:
+    return float(seen["probability"] @ seen["probability"])
+
+
+def _typical(quartiles: dict[str, Any], support: float, crowding: float, noise: NoiseModel) -> dict[str, Any]:
+    """The fields of a `RegionReference` that tell of its objects."""
     return {
-        "support": min(probability @ probability, MOST_SUPPORT),
-        "radius": np.exp(quartiles["radius"][1]),
-        "thickness": np.exp(quartiles["thickness"][0]),
-        "contrast": np.exp(quartiles["contrast"][1]),
-        "brightness": np.exp(quartiles["brightness"][1]) * noise.sd,
-        "crowding": weight[:-1] @ values["touching"] ** 2 / weight.sum(),
+        "support": min(support, MOST_SUPPORT),
+        "radius": math.exp(quartiles["radius"][1]),
+        "thickness": math.exp(quartiles["thickness"][0]),
+        "contrast": math.exp(quartiles["contrast"][1]),
+        "brightness": math.exp(quartiles["brightness"][1]) * noise.sd,
+        "crowding": crowding,
         **{f"{name}_spread": quartiles[name][2] - quartiles[name][0] for name in ("radius", "contrast")},
         **{name: quartiles[name][1] for name in ALIKE},
     }
 
 
 def _surveyed(frame: Frame, overview: Overview, scorer: Scorer) -> tuple[RegionReference, Columns]:
-    """The frame's background, and what `_typical` needs of its readings."""
+    """The frame's background, and what the typical object is learned from."""
     blank = background_of(frame, overview)
 
     def judged(described: Described, stands_for: float) -> Columns:
         features = compare(described[1], blank, frame.noise)
-        return {name: features[name] for name in ("radius", "thickness", "contrast", "touching", *ALIKE)} | {
-            "brightness": log_brightness(features, frame.noise),
+        return {name: features[name] for name in (*_BLANK, "touching")} | {
             "stands_for": np.full(len(features["x"]), stands_for),
             "probability": expit(log_odds(scorer, features)),
         }
 
     coarse = judged(overview.coarse, 1.0)
-    typical = _typical(coarse, coarse["probability"], frame.noise)
-    if typical["support"] >= _SOME_SUPPORT and typical["thickness"] >= _THICK:
+    thickness = math.exp(_quartiles(coarse, "thickness", _weights(coarse))[0])
+    if _support(coarse) >= _SOME_SUPPORT and thickness >= _THICK:
         return blank, coarse
     return blank, join_rows([coarse, judged(*sample_small_objects(overview))])
 
@@ -123,12 +130,15 @@ def learn_reference(parts: Iterable[tuple[Frame, list[Overview]]], scorer: Score
         each = [_surveyed(frame, overview, scorer) for overview in each_sign]
         blanks.append(each[0][0])
         tables += [table for _, table in each]
-        supports.append(sum(float(table["probability"] @ table["probability"]) for _, table in each))
+        supports.append(sum(_support(table) for _, table in each))
         if sum(supports) > _ENOUGH_SUPPORT:
             break
-    seen, weights = join_rows(tables), np.square(supports) + 1  # the background that the objects stand on
-    background = {
-        name: np.average([getattr(one, name) for one in blanks], 0, weights / weights.sum()).tolist()
-        for name in _OF_BACKGROUND
-    }
-    return RegionReference.model_validate(_typical(seen, seen["probability"], frame.noise) | background)
+    shares = np.square(supports) + 1  # the background that the objects stand on
+    shares /= shares.sum()
+    background = {name: (shares @ [getattr(one, name) for one in blanks]).tolist() for name in _OF_BACKGROUND}
+    seen = join_rows(tables)
+    weights = _weights(seen)
+    quartiles = {name: _quartiles(seen, name, weights) for name in _BLANK}
+    crowding = weights[:-1] @ seen["touching"] ** 2 / weights.sum()
+    typical = _typical(quartiles, _support(seen), crowding, frame.noise)
+    return RegionReference.model_validate(typical | background)

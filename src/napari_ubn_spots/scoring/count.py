@@ -50,10 +50,15 @@ def count_intervals(
 
     order, expected = np.argsort(group, kind="stable"), total(probability)
     low, high = _quantiles(probability[order], np.searchsorted(group[order], np.arange(groups + 1)), level)
-    fewer, more = (total(expit(odds + side * normal * error.shared_sd)) - expected for side in (-1, 1))
+    strict, lenient = (expit(odds + side * normal * error.shared_sd) for side in (-1, 1))
+    fewer, more = total(strict) - expected, total(lenient) - expected
+    # An outline that turns out to be right no longer hides what lies under it.
+    doubt = total(probability * (1 - probability))
+    revealed = error.hidden_per_doubt * np.maximum(doubt - total(lenient * (1 - lenient)), 0)
+    more = np.maximum(more - revealed, 0)
     missed = error.missed_share * expected
     most_missed = -np.log((1 - level) / 2) * missed
-    hidden = error.hidden_share * expected + error.hidden_per_doubt * total(probability * (1 - probability))
+    hidden = error.hidden_share * expected + error.hidden_per_doubt * doubt
     below = fewer**2 + np.maximum(expected - low, 0) ** 2 + normal**2 * hidden + hidden**2
     above = more**2 + np.maximum(high - expected, 0) ** 2 + most_missed**2 + normal**2 * (missed + hidden)
     lower, upper = expected + hidden - np.sqrt(below), expected + hidden + np.sqrt(above)
