@@ -124,7 +124,7 @@ def test_a_point_added_beside_a_bright_one_stays_apart_from_it():
     image = np.random.default_rng(0).normal(size=(64, 64))
     for column, peak in ((30, 40), (35, 1.5)):
         image += peak * np.exp(-((y - 30) ** 2 + (x - column) ** 2) / (2 * 1.4**2))
-    review = Review(detect_spots(image, kind="puncta", spot_width=1.4, min_probability=0.99))
+    review = Review(detect_spots(image, kind="puncta", spot_width=1.4, min_brightness=10))
     points = positions(review.result.table, review.result.layout)
     added, *_ = review.take_points(np.array([1, 1]), np.vstack([points, [30, 34]]))
     assert row(review, added)["x"] > 33 and row(review, added)["amplitude"] < 5

@@ -34,7 +34,9 @@ from .specimens import Specimen, simulate, vary
 
 _SETTINGS = Settings(kind="puncta")
 _REAL_SHARE = 0.1
+_LONE_EVERY = 12  # images; only the last scorer has the filter that tells such faint molecules from noise
 _COUNTED = 1200  # images that no scorer has seen, on which the count's interval is set
+_OF_A_FITS_EVIDENCE = 0.82  # what a peak of the same spot has, since its filter lets in more noise
 _MOST_ROWS = 60  # of each class from one image; the rest are stood for by weight
 
 
@@ -57,7 +59,7 @@ def specimen(run: Run, stage: int, number: int) -> Specimen:
     return (
         vary(rng, real[rng.integers(len(real))])
         if real and stage and rng.random() < _REAL_SHARE  # clicks do not say which specks are sources
-        else simulate(rng, nuclei)
+        else simulate(rng, nuclei, are_lone=stage >= 2 and number % _LONE_EVERY == 0)
     )
 
 
@@ -70,8 +72,9 @@ def _examples(names: tuple[str, ...], features: Floats, real: Mask, hardness: Fl
     return Examples(names, features[rows], real[rows], 1 / (share[rows] * np.sqrt(real.sum() + 15)))
 
 
-def _label_peaks(one: Specimen, peaks: Peaks) -> Array:
-    return label(one, peaks["position"], peaks["width"][:, 2], peaks["contrast"])
+def _label_peaks(one: Specimen, peaks: Peaks, features: Floats) -> Array:
+    evidence = np.exp(features[:, FEATURES.index("over_noise")]) / _OF_A_FITS_EVIDENCE
+    return label(one, peaks["position"], peaks["width"][:, 2], evidence)
 
 
 def _signal(one: Specimen) -> tuple[Frame, Signal]:
@@ -85,18 +88,17 @@ def _survey_examples(run: Run, scorers: Scorers, number: int) -> Examples:
     space = ScaleSpace.of(_signal(one)[1])
     roughness = space.roughness()
     peaks = propose(space, roughness, "bright")
-    real = _label_peaks(one, peaks) != NOTHING
-    return _examples(FEATURES, describe(space, peaks, roughness), real, np.sqrt(peaks["contrast"]))
+    features = describe(space, peaks, roughness)
+    real = _label_peaks(one, peaks, features) != NOTHING
+    return _examples(FEATURES, features, real, np.sqrt(peaks["contrast"]))
 
 
 def _screen_examples(run: Run, scorers: Scorers, number: int) -> Examples:
     one = specimen(run, 1, number)
     frame, signal = _signal(one)
     _, sighted, population = find_sources(signal, frame.noise.sd, "bright", None, scorers.survey)
-    features, real = (
-        among_sources(sighted, population, frame.noise.sd),
-        _label_peaks(one, sighted.peaks) == SPOT,
-    )
+    features = among_sources(sighted, population, frame.noise.sd)
+    real = _label_peaks(one, sighted.peaks, sighted.features) == SPOT
     return _examples(SCREENED, features, real, np.sqrt(np.abs(real - expit(sighted.odds))) + 0.1)
 
 

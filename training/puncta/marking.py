@@ -1,14 +1,36 @@
 """Which of the sources a person would mark, where dim things abound."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
-from napari_ubn_spots.compute.arrays import Array, Floats
+from napari_ubn_spots.compute.arrays import Array, Floats, Mask
 from napari_ubn_spots.compute.filters import blur
 from napari_ubn_spots.puncta.population import standards
 
 from ..camera import Rng
 from .spots import Spots
+
+
+class Eye(NamedTuple):
+    """A person's limits. Without any, every true spot counts, as in an image whose truth is known."""
+
+    least_evidence: float = 0.0
+    """Noise SDs. A fainter spot goes unmarked, however well it matches the others."""
+    least_gap: float = 0.0
+    """Pixels. Two spots that are nearer get one mark."""
+
+    @classmethod
+    def random(cls, rng: Rng) -> "Eye":
+        return cls(rng.uniform(4, 7.5), rng.uniform(2, 3.5))
+
+    def overlooks(self, positions: Floats, evidence: Floats) -> Mask:
+        unseen = evidence < self.least_evidence
+        pairs = KDTree(positions).query_pairs(self.least_gap, output_type="ndarray")
+        unseen[pairs[np.arange(len(pairs)), evidence[pairs].argmin(1)]] = True
+        return unseen
 
 
 def prominences_of(rng: Rng, sources: Spots, background: Floats) -> Floats:

@@ -13,12 +13,14 @@ from napari_ubn_spots.compute.arrays import Array, Floats, Mask
 
 from ..camera import Rng, deconvolve, enlarge, log_uniform, record
 from . import backgrounds
-from .marking import appearance, cut_among_specks, prominences_of
-from .spots import Optics, Spots, alike, clusters, draw, places, population, room
+from .marking import Eye, appearance, cut_among_specks, prominences_of
+from .spots import Optics, Spots, alike, clusters, draw, lone_molecules, places, population, room
 
 _MANY = 0.0035  # dim things to a squared width
+_TOO_MANY_TO_CLICK = 0.015  # likewise
 _TREATMENTS = {"any": 0.79, "starved": 0.06, "deconvolved": 0.05, "coarse": 0.06, "clipped": 0.04}
 _VISIBLE = 6.0  # the ratio of signal to noise from which a person sees a spot
+_BY_EYE, _KNOWN_TRUTH = 0.8, Eye()  # the share of the cluttered images that a person marks
 _CLICK_ERROR = 2.3  # pixels; as a width, so that clicks are matched within about 3
 
 
@@ -32,12 +34,14 @@ class Specimen:
     depth: float = 0.0
     visible: float = 1.0
     """The share of the spots that stand out of the noise."""
+    eye: Eye = _KNOWN_TRUTH
 
 
 class _Plan(NamedTuple):
     has_spots: bool
     is_clean: bool
     ratio: float
+    are_lone: bool
 
 
 def _real_background(rng: Rng, path: Path, shape: tuple[int, ...]) -> Floats:
@@ -133,8 +137,9 @@ def _scene(
 ) -> tuple[Spots, Floats, Floats, Floats]:
     """The sources that can be seen, and their heights over those that a person would just mark; the spots'
     light and the background, in typical heights."""
-    shape, (has_spots, is_clean, ratio) = inside.shape, plan
-    spots = population(rng, optics, density).take(slice(None if has_spots else 0))
+    shape, (has_spots, is_clean, ratio, are_lone) = inside.shape, plan
+    spots = (lone_molecules if are_lone else population)(rng, optics, density)
+    spots = spots.take(slice(None if has_spots else 0))
     light, sources, margins = draw(spots, optics, shape, rng), spots, np.full(len(spots.heights), np.inf)
     background: Floats = np.zeros(shape, np.float32)
     clutter, rough = 0.0, np.ones_like(background)
@@ -178,19 +183,22 @@ def _scene(
     return sources, margins, light, background
 
 
-def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
-    """`nuclei` are real images, which serve as some of the backgrounds."""
-    optics = Optics.random(rng, is_stack=rng.random() < 0.25)
-    has_spots, is_clean = rng.random() < 0.82, rng.random() < 0.35
-    ratio = _signal_to_noise(rng, optics, is_clean, has_spots)
-    shape = _shape(rng, optics, is_large=rng.random() < (0.4 if ratio < 10 else 0.04))
+def simulate(rng: Rng, nuclei: list[Path], are_lone: bool = False) -> Specimen:
+    """`nuclei` are real images, which serve as some of the backgrounds.
+
+    Spots that `are_lone` are molecules on a clean background that can barely be detected.
+    """
+    optics = Optics.random(rng, is_stack=rng.random() < (0.5 if are_lone else 0.25))
+    has_spots, is_clean = rng.random() < 0.82 or are_lone, rng.random() < 0.35 or are_lone
+    ratio = rng.uniform(4.2, 9) if are_lone else _signal_to_noise(rng, optics, is_clean, has_spots)
+    shape = _shape(rng, optics, is_large=rng.random() < (0.8 if are_lone else 0.4 if ratio < 10 else 0.04))
     inside = backgrounds.cells(rng, shape, optics)
     if is_one_cell := optics.width < 2 and not optics.depth and rng.random() < 0.15:
         shape, is_clean = (1, 72, 72), is_clean and rng.random() < 0.3
         inside = backgrounds.one_cell(rng, shape, optics)
     confined = (is_one_cell or rng.random() < 0.4) and inside.mean() > 0.03
     density = inside + np.float32(rng.choice([0, 0.03])) if confined else np.ones(shape, np.float32)
-    plan = _Plan(has_spots, is_clean, ratio)
+    plan = _Plan(has_spots, is_clean, ratio, are_lone)
     spots, margins, light, background = _scene(rng, optics, inside, density, nuclei, plan)
 
     treatment = str(rng.choice(list(_TREATMENTS), p=list(_TREATMENTS.values())))
@@ -228,8 +236,11 @@ def simulate(rng: Rng, nuclei: list[Path]) -> Specimen:
         factor, seen = int(rng.choice([2, 3, 3, 4])), seen & (positions[:, 1:] < 103.5).all(1)
         image, widths = enlarge(image[:, :104, :104], factor, rng), factor * widths
         positions = (positions + 0.5) * [1, factor, factor] - 0.5
-    visible = np.mean(spots.heights[marked] * ratio > _VISIBLE) if marked.any() else 0
-    return Specimen(image, positions[seen], widths[seen], marked[seen], optics.depth, float(visible))
+    can_be_clicked = not is_clean and marked.sum() < _TOO_MANY_TO_CLICK * room(density, optics)
+    eye = Eye.random(rng) if can_be_clicked and rng.random() < _BY_EYE else _KNOWN_TRUTH
+    least = max(_VISIBLE, eye.least_evidence)
+    visible = np.mean(spots.heights[marked] * ratio > least) if marked.any() else 0
+    return Specimen(image, positions[seen], widths[seen], marked[seen], optics.depth, float(visible), eye)
 
 
 def vary(rng: Rng, path: Path) -> Specimen:

@@ -168,6 +168,12 @@ def population(rng: Rng, optics: Optics, density: Floats) -> Spots:
     return spots.take(((spots.positions > -0.5) & (spots.positions < np.subtract(density.shape, 0.5))).all(1))
 
 
+def lone_molecules(rng: Rng, optics: Optics, density: Floats) -> Spots:
+    """Sparse and alike, so that even faint ones stand as a group apart from the peaks of the noise."""
+    count = 1 + rng.poisson(log_uniform(rng, 3e-4, 6e-3) * room(density, optics))
+    return alike(rng, places(rng, count, density), optics.width, rng.uniform(0, 0.28), rng.uniform(0, 0.08))
+
+
 def clusters(rng: Rng, optics: Optics, density: Floats, count: int) -> tuple[Spots, Spots]:
     """The molecules of tight clusters, and the one spot that a person would see in each."""
     centres, sizes = (

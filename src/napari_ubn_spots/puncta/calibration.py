@@ -68,8 +68,9 @@ def calibrate(
         sensors = [Sensor(_in_units(beneath, own), ceiling) for own, ceiling in sensors]
     if found.whole:
         frame = prepare_frame(frames[0], sensors[0].noise) if beneath else found.whole
-        frames[0].prepared[frame.noise] = replace(frame, surveyed=found.screened)
-    smoothing, edge_cost = resolve(settings, float(np.clip(_SMOOTHING * min(width[1:]), 1.5, 5)), _EDGE_COST)
+        frames[0].prepared[frame.noise] = replace(frame, surveyed=replace(found, whole=None))
+    smoothing = round(min(max(_SMOOTHING * min(width[1:]), 1.5), 5), 1)
+    smoothing, edge_cost = resolve(settings, smoothing, _EDGE_COST)
     shared = Calibration(
         noise=noise,
         smoothing=smoothing,

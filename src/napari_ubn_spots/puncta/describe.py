@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..compute.arrays import Floats, Mask
-from ..compute.kernels import inlined, kernel
+from ..compute.kernels import inlined, kernel, subroutine
 from ..compute.parallel import in_ranges
 from .propose import Peaks, curvature, response
 from .scale_space import CALM, HIGH_TAIL, LEAST, LEVELS, LOW_TAIL, RESPONSE, SIGMAS, USUAL, WIDTHS, ScaleSpace
@@ -57,7 +57,7 @@ def _between(plane: Floats, y: float, x: float) -> float32:
     return float32(upper + down * (lower - upper))
 
 
-@kernel
+@subroutine
 def describe_ring(
     plane: Floats, y: float, x: float, radius: float, scale: float, ring: Floats, out: Floats
 ) -> None:
@@ -86,7 +86,7 @@ def describe_ring(
     out[6] = ridge
 
 
-@kernel
+@subroutine
 def describe_surroundings(
     centre: Floats,
     surround: Floats,
@@ -116,7 +116,7 @@ def describe_surroundings(
     out[4], out[5] = missing / _AROUND.shape[1], flat / _AROUND.shape[1]
 
 
-@kernel
+@subroutine
 def _describe_pixels(
     values: Floats, usable: Mask, y: int, x: int, sign: float, ceiling: float, out: Floats
 ) -> None:
@@ -143,7 +143,7 @@ def _describe_pixels(
     out[2], out[3] = clipped / 8, faulty / 8
 
 
-@kernel
+@subroutine
 def _describe_shape(blurs: Floats, values: Floats, peaks: Peaks, n: int, ring: Floats, row: Floats) -> None:
     """The profile of peak n across the plane, the levels and the depth, against its contrast."""
     peak = peaks[n]

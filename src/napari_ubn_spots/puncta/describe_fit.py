@@ -31,7 +31,7 @@ def _surroundings(centre: Floats, surround: Floats, present: Mask, positions: Fl
 def local_roughness(signal: Signal, residual: Floats, sources: Sources, width: float) -> Floats:
     """The SD of what lies round each source and is no source, over white noise's, at a spot's `width`."""
     centre = blur(residual, (DEPTH_SIGMA, width, width))
-    surround = blur(centre, (0.0, np.sqrt(3) * width, np.sqrt(3) * width))
+    surround = blur(centre, (0.0, 3**0.5 * width, 3**0.5 * width), every=max(round(width), 1))
     texture = _surroundings(centre, surround, signal.present, sources["position"].copy(), 0.8 * width)[:, 0]
     variance = np.maximum(1 + signal.gain * surround[pixels_of(sources)], signal.least_variance)
     return np.asarray(texture / (np.sqrt(variance) * white_response(width, 2 * width, len(residual) > 1)))
@@ -90,11 +90,17 @@ def describe_match(
     ).prod(1)
     roughness = [level[USUAL] for level in calibration.learned.roughness]
     errors *= np.sqrt(np.maximum(1 + signal.gain * sources["background"], signal.least_variance))
-    errors *= np.interp(RATIO * usual[2], WIDTHS, roughness)  # so wide a window lets coarser texture in
-    match = (np.sign(sources["amplitude"]) * heights / errors).clip(-2, 10)
+    over_noise = np.sign(sources["amplitude"]) * heights / errors
+    texture = np.interp(RATIO * usual[2], WIDTHS, roughness)  # so wide a window lets coarser texture in
+    match, errors = (over_noise / texture).clip(-2, 10), errors * texture
     typical = np.minimum(calibration.learned.single_amplitude / calibration.noise.sd / errors, 14)
     likelihood = np.minimum(typical, 8) * (match - np.minimum(typical, 8) / 2)  # of that spot against none
-    return {"match": match, "typical_match": typical, "likelihood": np.arcsinh(likelihood / 8)}
+    return {
+        "match": match,
+        "white_match": over_noise.clip(0, 10),
+        "typical_match": typical,
+        "likelihood": np.arcsinh(likelihood / 8),
+    }
 
 
 @kernel
@@ -106,7 +112,7 @@ def _rings(image: Floats, positions: Floats, radii: Floats, scales: Floats) -> F
 
 
 def describe_field(signal: Signal, sources: Sources, posterior: Posterior) -> Columns:
-    """The posterior under and round each source, against the source's own height."""
+    """The posterior under and round each source, against the source's own height. A line shows as a ridge."""
     pixels, positions = pixels_of(sources), sources["position"].copy()
     level = sources["background"] + sources["amplitude"] / 2
     scales = np.sqrt(np.maximum(1 + signal.gain * level, signal.least_variance)) / sources["amplitude"]
@@ -116,7 +122,7 @@ def describe_field(signal: Signal, sources: Sources, posterior: Posterior) -> Co
     }
     for radius in (2, 4):
         rings = np.arcsinh(3 * _rings(posterior.mean, positions, radius * plane_width(sources), scales))
-        features |= {f"field{radius}_{name}": values for name, values in zip(RING, rings.T, strict=True)}
+        features |= {f"field{radius}_{name}": rings[:, RING.index(name)] for name in ("oval", "ridge")}
     return features
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compute.arrays import Array, Floats, Mask
-from ..compute.kernels import kernel
+from ..compute.kernels import subroutine
 from .model import Sources, add_sources, bounds
 from .signal import noise_variance
 from .window import (
@@ -47,13 +47,13 @@ class Rules(NamedTuple):
     """The background's SD over that of white noise. The priors weigh more against a rough one."""
 
 
-@kernel
+@subroutine
 def _row(k: int, dims: int) -> int:
     """Where source k's unknowns start."""
     return 4 * dims - 5 + k * (1 + 2 * dims)
 
 
-@kernel
+@subroutine
 def _linearise(window: Floats, count: np.uint64, group: Sources, plane: Floats, rules: Rules) -> None:
     """Fill in the model, its derivatives, the misfit and the weights."""
     dims = rules.dims
@@ -83,7 +83,7 @@ def _linearise(window: Floats, count: np.uint64, group: Sources, plane: Floats, 
         window[WEIGHT, p] = counts / noise_variance(expected, rules.gain, rules.least_variance)
 
 
-@kernel
+@subroutine
 def _add_priors(matrix: Floats, gradient: Floats, group: Sources, rules: Rules) -> None:
     """Log widths vary together by `spread`, and apart by half of it. Positions are only damped."""
     dims, scale = rules.dims, rules.roughness**2
@@ -98,7 +98,7 @@ def _add_priors(matrix: Floats, gradient: Floats, group: Sources, rules: Rules) 
                 gradient[first + dims + b] -= precision * stretch
 
 
-@kernel
+@subroutine
 def _advance(group: Sources, step: Floats, covariance: Floats, box: Array, dims: int) -> float:
     """Take a step of bounded length. Returns its largest part, in standard errors."""
     largest = 0.0
@@ -122,7 +122,7 @@ def _advance(group: Sources, step: Floats, covariance: Floats, box: Array, dims:
     return float(np.sqrt(largest))
 
 
-@kernel
+@subroutine
 def _record_light(window: Floats, count: np.uint64, group: Sources, k: int, rules: Rules) -> None:
     """Source k's evidence, its misfit and its shape, and whether the detector clipped it."""
     source, row = group[k], PLANE + _row(k, rules.dims)
@@ -144,7 +144,7 @@ def _record_light(window: Floats, count: np.uint64, group: Sources, k: int, rule
     source.oval[1] = 4 * slanted / (source.amplitude * energy)
 
 
-@kernel
+@subroutine
 def _record_errors(group: Sources, k: int, covariance: Floats, dims: int) -> None:
     """Source k's standard errors under white noise."""
     source, row = group[k], _row(k, dims)
@@ -160,7 +160,7 @@ def _record_errors(group: Sources, k: int, covariance: Floats, dims: int) -> Non
     source.flux_sd = np.sqrt(abs(flux))
 
 
-@kernel
+@subroutine
 def fit_group(
     values: Floats, usable: Mask, residual: Floats, group: Sources, rules: Rules, window: Floats
 ) -> Floats:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ..compute.arrays import Array, Floats, Labels, Mask
-from ..compute.kernels import kernel
+from ..compute.kernels import kernel, subroutine
 from ..compute.parallel import in_ranges
 from ..image.frame import Frame
 from .model import Sources, bell, bounds, pixels_of
@@ -45,7 +45,7 @@ def _add_light(
                         limit[z, y, x] = after + normals[j] * half
 
 
-@kernel
+@subroutine
 def _square(sources: Sources, k: int | np.int64, z: int, y: int, x: int) -> float:
     """The squared distance from source k, in its own widths."""
     centre, width = sources[k].position, sources[k].width

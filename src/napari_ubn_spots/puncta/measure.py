@@ -108,10 +108,8 @@ def measure_points(
     A point settles on the spot under it, bright or dark. Where there is none, it stays where it is.
     """
     assert calibration.spot_width is not None
-    signal, (depth, height, width) = (
-        Signal.of(frame, saturation_of(frame, calibration)),
-        calibration.spot_width,
-    )
+    depth, height, width = calibration.spot_width
+    signal = Signal.of(frame, saturation_of(frame, calibration))
     places = np.clip(np.reshape(positions, (-1, 3)), -0.49, np.subtract(signal.values.shape, 0.51))
     seeds = new_sources(places, np.zeros(len(places)), np.array([depth or 1, height, width]), 0.2)
     centre, surround = (blur(signal.values, (0.0, k * height, k * width))[pixels_of(seeds)] for k in (1, 2))
@@ -119,7 +117,7 @@ def measure_points(
     seeds["amplitude"], seeds["leash"] = np.copysign(np.maximum(np.abs(heights), 1), heights), _FURTHEST_SNAP
     seeds["background"] = surround - heights / 5
     for _ in range(2):
-        sources, residual, _ = fit_sources(signal, signal.values, seeds, 1.0, Progress())
+        sources, residual = fit_sources(signal, signal.values, seeds, 1.0, Progress())
         sources["roughness"] = local_roughness(signal, residual, sources, width)
         shift = np.linalg.norm((sources["position"] - places) / seeds["usual"], axis=1)
         seeds["leash"][(shift >= 0.99 * _FURTHEST_SNAP) | ~(_score(sources) > _LEAST_TO_SNAP)] = 0

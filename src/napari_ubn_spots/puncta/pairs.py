@@ -59,12 +59,11 @@ def split_pairs(
         places.clip(-0.49, np.subtract(image.shape, 0.51)), np.tile(heights, 2), unit, _SAME_WIDTH
     )
     seeds["background"] = np.tile(wholes["background"], 2)
-    halves, residual, _ = fit_sources(signal, image, seeds, roughness, progress, sweeps=2)
+    halves, residual = fit_sources(signal, image, seeds, roughness, progress, sweeps=2)
     both = np.append(rows, len(sources) + np.arange(len(rows)))
-    sources, gaps = sources.take(np.append(np.arange(len(sources)), rows)), np.append(fitted.gaps, long[rows])
+    sources = copy_sources(sources, wholes)
     sources.put(both, halves)
-    gaps[both] = 0
-    return rows, Fitted(sources, residual, gaps)
+    return rows, Fitted(sources, residual)
 
 
 def drop_doubles(
@@ -74,9 +73,7 @@ def drop_doubles(
 
     Returns which sources stay, all sources, and what those that stay leave of the signal.
     """
-    (sources, residual, gaps), needed = fitted, significance(fitted.sources)
-    if not ((gaps < 1.5 * _UNRESOLVED) & (needed < _NEEDED)).any():
-        return np.ones(len(sources), bool), sources, residual
+    (sources, residual), needed = fitted, significance(fitted.sources)
     other, gaps = map(np.ravel, neighbours(sources, sources, 1))
     double = (gaps < _UNRESOLVED) & (needed < _NEEDED) & (needed < needed[other])
     if not double.any():
@@ -86,6 +83,6 @@ def drop_doubles(
     add_sources(image, sources.compress(again | double), 1.0)
     rows = np.flatnonzero(again & ~double)
     sources["leash"][rows] *= 1.5
-    single, residual, _ = fit_sources(signal, image, sources.take(rows), roughness, progress, sweeps=1)
+    single, residual = fit_sources(signal, image, sources.take(rows), roughness, progress, sweeps=1)
     sources.put(rows, single)
     return ~double, sources, residual

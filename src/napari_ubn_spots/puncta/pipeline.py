@@ -28,14 +28,12 @@ from .scale_space import ScaleSpace
 from .score import SHIPPED, Judged, Scorers, last_word, screen, sight
 from .seeds import seed_sources
 from .signal import Signal, noise_variance, saturation_of
+from .survey import Survey
 
 _LIKELY = logit(0.12)  # the light of a less likely peak stays in the field
 _SURELY_LIGHT = 5.0  # SDs of the noise; such a source is in the median even if it is no spot
 # Given all of a peak's features again, the last scorer would only learn the training images by heart.
-_CARRIED = (
-    *("survey", "density", "is_stack", "clipped", "room", "relative_noise"),
-    *("over_roughness", "coarser_roughness", "calm_texture"),
-)
+_CARRIED = "is_stack", "clipped", "room", "over_roughness", "coarser_roughness", "calm_texture"
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,12 @@ class Candidates:
     residual: Floats
 
 
+def _signal(frame: Frame, calibration: Calibration) -> Signal:
+    if isinstance(frame.surveyed, Survey) and frame.surveyed.noise == frame.noise:
+        return frame.surveyed.signal
+    return Signal.of(frame, saturation_of(frame, calibration))
+
+
 def _screened(
     frame: Frame, signal: Signal, calibration: Calibration, polarity: str, scorers: Scorers
 ) -> Judged:
@@ -57,10 +61,9 @@ def _screened(
     reference = calibration.learned
     assert isinstance(reference, PunctaReference)
     noise = reference.apparent_noise or frame.noise
-    if isinstance(frame.surveyed, Judged):
-        found = frame.surveyed.take(
-            np.flatnonzero(frame.surveyed.peaks["contrast"] * noise.sd > reference.faintest)
-        )
+    if isinstance(frame.surveyed, Survey):
+        found = frame.surveyed.screened
+        found = found.take(np.flatnonzero(found.peaks["contrast"] * noise.sd > reference.faintest))
     else:
         if reference.apparent_noise:
             apparent = prepare_frame(Pixels(frame.raw, frame.spacing, frame.present), noise)
@@ -77,7 +80,7 @@ def fit_candidates(
 ) -> Candidates:
     reference, width = calibration.learned, calibration.spot_width
     assert isinstance(reference, PunctaReference) and width is not None
-    signal, texture = Signal.of(frame, saturation_of(frame, calibration)), reference.background_roughness
+    signal, texture = _signal(frame, calibration), reference.background_roughness
     found = _screened(frame, signal, calibration, polarity, scorers)
     seeds = seed_sources(signal, found, width, reference.width_spread)
     likely, unlikely = np.flatnonzero(found.odds > _LIKELY), np.flatnonzero(found.odds <= _LIKELY)
@@ -94,11 +97,9 @@ def fit_candidates(
     rows = np.sort(order[np.unique(pixels[order], return_index=True)[1]])
     rows = rows[signal.present.take(pixels[rows]) & np.isfinite(sources["flux_sd"][rows])]
     sources, found = sources.take(rows), found.take(peak_of[rows])
-    subtracted, is_half = (
-        int(np.searchsorted(rows, len(fitted.sources))),
-        np.bincount(peak_of)[peak_of[rows]] > 1,
-    )
-    sources["roughness"] = local_roughness(signal, residual, sources, max(min(width[1:]), 0.7))
+    subtracted = int(np.searchsorted(rows, len(fitted.sources)))
+    is_half = np.bincount(peak_of)[peak_of[rows]] > 1
+    sources["roughness"] = local_roughness(signal, residual, sources, round(max(min(width[1:]), 0.7), 1))
     features = {name: found.feature(name) for name in _CARRIED} | {"screen": found.odds, "is_half": is_half}
     features |= describe_sources(sources, expit(found.odds), calibration)
     features |= describe_match(signal, residual, sources, subtracted, calibration)

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..compute.arrays import Array, Floats
+from ..compute.arrays import Array, Floats, weighted_quantiles
 from ..settings.puncta import RUNGS, Population
 from .propose import Peaks
 from .scale_space import LEVELS, RATIO, WIDTHS
@@ -32,14 +32,6 @@ COMPARISONS = (
     *(f"under_the_bright_{power}" for power in _POWERS),
     *("relative_width", "relative_noise", "prominence", "width_spread", "bright_width"),
 )
-
-
-def weighted_quantiles(values: Floats, weights: Floats, shares: tuple[float, ...]) -> Floats:
-    """Unlike `np.quantile` with weights, it interpolates, so a small change in a weight makes no jump."""
-    order = values.argsort()
-    ordered = weights[order]
-    below = ordered.cumsum()
-    return np.asarray(np.interp(np.multiply(shares, below[-1]), below - ordered / 2, values[order]))
 
 
 def _prominence(peaks: Peaks, width: float) -> Floats:

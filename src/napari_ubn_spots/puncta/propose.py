@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from ..compute.arrays import Array, Floats, Mask
-from ..compute.kernels import inlined, kernel
+from ..compute.kernels import inlined, kernel, subroutine
 from ..compute.parallel import flat_indices, in_ranges
 from .scale_space import DEPTH_SIGMA, LEAST, LEVELS, RATIO, SIGMAS, WIDTHS, ScaleSpace
 from .signal import noise_variance
@@ -46,7 +46,7 @@ def response(blurs: Floats, level: int, z: int, y: int, x: int) -> float32:
     return float32(blurs[uint64(level), i, j, k] - blurs[uint64(level + 1), i, j, k])
 
 
-@kernel
+@subroutine
 def _is_peak(blurs: Floats, sign: float32, level: int, z: int, y: int, x: int) -> bool:
     """Of equal neighbours, the first counts."""
     (depth, height, width), top = blurs.shape[1:], sign * response(blurs, level, z, y, x)
@@ -95,7 +95,7 @@ def _mark_peaks(
                         marks[z, y, x] |= 1 << level
 
 
-@kernel
+@subroutine
 def curvature(blurs: Floats, level: int, z: int, y: int, x: int) -> tuple[float, float]:
     """How elongated a peak is, from 0 to 1 for a ridge, and how sharp it is for its level."""
     step, scale = max(int(0.8 * SIGMAS[level] + 0.5), 1), 1 / response(blurs, level, z, y, x)
@@ -107,7 +107,7 @@ def curvature(blurs: Floats, level: int, z: int, y: int, x: int) -> tuple[float,
     return elongation, (yy + xx) * (SIGMAS[level] / step) ** 2
 
 
-@kernel
+@subroutine
 def _is_outdone(
     blurs: Floats, marks: Array, sign: float32, doubt: Floats, level: int, z: int, y: int, x: int
 ) -> bool:

@@ -23,8 +23,6 @@ class Fitted(NamedTuple):
     sources: Sources
     residual: Floats
     """What they leave of the image."""
-    gaps: Floats
-    """From each to the nearest other, in widths."""
 
 
 @kernel
@@ -74,20 +72,18 @@ def fit_sources(
     Each sweep after the first fits those that their neighbours have disturbed.
     """
     if not len(seeds):
-        return Fitted(seeds, image, np.empty(0))
+        return Fitted(seeds, image)
     sources, residual, dims = copy_sources(seeds), copied(image), 2 + (len(image) > 1)
     add_sources(residual, sources, -1.0)
     rules = Rules(dims, signal.gain, signal.least_variance, np.float32(signal.ceiling), roughness)
     rows, distances = neighbours(sources, sources, _NEIGHBOURS)
     partners, due = _partners(rows, distances), np.ones(len(sources), bool)
-    arrays, stripes = (
-        (signal.values, signal.usable, residual, sources, partners),
-        image.shape[1] // _STRIPE + 1,
-    )
+    arrays = signal.values, signal.usable, residual, sources, partners
+    stripes = image.shape[1] // _STRIPE + 1
     for _ in range(sweeps):
         progress.check()
         work = 20 * 12**dims * np.count_nonzero(due)
         for parity in range(min(stripes, 2) if work else 0):
             in_ranges(_sweep, (stripes + 1 - parity) // 2, work, parity, *arrays, due, rules)
         due = _disturbed(sources, rows, distances, partners, due)
-    return Fitted(sources, residual, distances[:, 0])
+    return Fitted(sources, residual)

@@ -33,7 +33,7 @@ _LEAST_SHARE = 0.35  # of the level's SD, which in a dense field is the spots' o
 _BEND = 1, -2, 1  # along both axes, a sixth of it passes the noise whole, and hardly any of a spot
 
 
-@lru_cache(16)
+@lru_cache(64)
 def white_response(centre: float, surround: float, is_stack: bool) -> float:
     """The SD that the difference of two blurs in the plane leaves of unit white noise."""
     near, far = gaussian_taps(centre), gaussian_taps(surround)
@@ -80,7 +80,7 @@ class ScaleSpace:
         for k in range(1, len(SIGMAS)):
             # The narrowest blur is coarsely sampled, so its variance is less than its SD says.
             more = float(np.sqrt(SIGMAS[k] ** 2 - (SIGMAS[k - 1] ** 2 if k > 1 else 0.215)))
-            blur(blurs[k - 1], (0.0, more, more), out=blurs[k])
+            blur(blurs[k - 1], (0.0, more, more), out=blurs[k], every=max(int(SIGMAS[k - 1]), 1))
         return cls(signal, blurs)
 
     @property

@@ -72,14 +72,15 @@ class Judged:
     """Peaks, with the features that a scorer was given and its log odds."""
 
     peaks: Peaks
+    names: tuple[str, ...]
     features: Floats
     odds: Floats
 
     def take(self, rows: Array) -> "Judged":
-        return Judged(self.peaks.take(rows), self.features.take(rows, 0), self.odds.take(rows))
+        return Judged(self.peaks.take(rows), self.names, self.features.take(rows, 0), self.odds.take(rows))
 
     def feature(self, name: str) -> Floats:
-        return self.features[:, SCREENED.index(name)]
+        return self.features[:, self.names.index(name)]
 
 
 def sight(space: ScaleSpace, roughness: Floats, polarity: str, faintest: float, scorer: Scorer) -> Judged:
@@ -87,7 +88,7 @@ def sight(space: ScaleSpace, roughness: Floats, polarity: str, faintest: float, 
     peaks = propose(space, roughness, polarity, faintest)
     features = describe(space, peaks, roughness)
     odds = scorer.judge(features, _HOPELESS)
-    return Judged(peaks, features, odds).take(np.flatnonzero(odds > _HOPELESS))
+    return Judged(peaks, FEATURES, features, odds).take(np.flatnonzero(odds > _HOPELESS))
 
 
 def among_sources(sighted: Judged, population: Population, unit: float) -> Floats:
@@ -102,7 +103,8 @@ def screen(
     """The peaks that are worth a fit."""
     features = among_sources(sighted, population, unit)
     odds = scorer.judge(features, _HOPELESS)
-    return Judged(sighted.peaks, features, odds).take(best_readings(sighted.peaks, odds, _WORTH_A_FIT, shape))
+    best = best_readings(sighted.peaks, odds, _WORTH_A_FIT, shape)
+    return Judged(sighted.peaks, SCREENED, features, odds).take(best)
 
 
 def last_word(features: Columns, scorer: Scorer) -> Floats:

@@ -32,7 +32,8 @@ class Signal:
     def of(cls, frame: Frame, saturation: float | None) -> Self:
         noise, usable = frame.noise, frame.usable
         values, filled = rescale(frame.raw, noise.level, noise.sd), np.flatnonzero(~usable)
-        values.put(filled, (restore(frame.values.take(filled), noise) - noise.level) / noise.sd)
+        if len(filled):
+            values.put(filled, (restore(frame.values.take(filled), noise) - noise.level) / noise.sd)
         least_sd = float(noise_sd(np.array(noise.level - 1e6 * noise.sd), noise)) / noise.sd
         ceiling = np.inf if saturation is None else (saturation - noise.level) / noise.sd
         ceiling *= 1 - 1e-6 * np.sign(ceiling)  # below the rounding of `values`

@@ -28,6 +28,7 @@ _GUTTER = 6
 class Survey:
     """What a sample shows without a fit."""
 
+    noise: NoiseModel
     signal: Signal
     roughness: Floats
     population: Population
@@ -96,4 +97,4 @@ def survey(
         screened = screen(sighted, population, noise.sd, signal.values.shape, scorers.screen)
         if np.count_nonzero(screened.odds > 0) > _ENOUGH_SPOTS or budget >= pixels:
             break
-    return Survey(signal, roughness, population, screened, whole)
+    return Survey(noise, signal, roughness, population, screened, whole)

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-from ..compute.arrays import Floats, Triple, quantile
+from ..compute.arrays import Floats, Triple, quantile, weighted_quantiles
 from ..compute.progress import Progress
 from ..settings.puncta import PunctaReference
 from .model import Sources, elongation, flux, plane_width
-from .population import weighted_quantiles
+from .neighbours import neighbours
 from .refine import fit_sources
 from .scale_space import CALM, RESPONSE, WIDTHS
 from .seeds import seed_sources
@@ -27,7 +27,7 @@ def _usual_width(sources: Sources, weights: Floats, spacing: Triple, is_stack: b
     size, weights = np.append(np.log(plane_width(sources)), logs[-1, 0]), np.append(weights, 0.05)
     low, middle, high = weighted_quantiles(size, weights, (0.25, 0.5, 0.75))
     weights = weights * np.exp(-(((size - middle) / 0.3) ** 2) / 2) + 1e-9
-    z, y, x = np.exp(np.average(logs, 0, weights))
+    z, y, x = np.exp(weights @ logs / weights.sum())
     aspect, errors = spacing[2] / spacing[1], quantile(np.append(sources["width_sd"][:, 2], 0), 0.5) ** 2
     mean, ratio = np.sqrt(y * x), np.sqrt(np.clip(y / x, aspect / _MOST_OVAL, aspect * _MOST_OVAL))
     seen = max((0.74 * (high - low)) ** 2 - 0.6 * errors, 0)
@@ -59,7 +59,8 @@ def learn_typical(
     roughness = max(float(np.interp(found.population.width, WIDTHS, found.roughness[:, CALM])), 1.0)
     depth = quantile(np.append(fitted.peaks["width"][:, 0], 1), 0.5) * (dims == 3)
     seeds = seed_sources(signal, fitted, (depth, found.population.width, found.population.width))
-    sources, residual, gaps = fit_sources(signal, signal.values, seeds, 1.0, progress, sweeps=2)
+    sources, residual = fit_sources(signal, signal.values, seeds, 1.0, progress, sweeps=2)
+    gaps = neighbours(seeds, seeds, 1)[1][:, 0]
     # Faint sources owe their width to the noise, and crowded ones to their neighbours.
     lone = expit(fitted.odds) * np.where(gaps < 4, 0.3, 1)
     weights = np.fmin(sources["evidence"] / 15, 1) * np.where(sources["saturated"], 0.01, lone)

@@ -7,7 +7,7 @@ on they are regressors: ones, the offsets along x and y (and z and its powers), 
 import numpy as np
 
 from ..compute.arrays import Array, Floats, Mask
-from ..compute.kernels import kernel
+from ..compute.kernels import subroutine
 from .model import bell
 
 OBSERVED, USABLE, OTHERS, FITTED, DEPTH, WEIGHT, MISFIT, PLANE = np.arange(8)
@@ -18,13 +18,13 @@ VECTOR = 32
 """The pixels that a vectorised loop takes at once."""
 
 
-@kernel
+@subroutine
 def depth_within(offset: float, box: Array) -> float:
     """An offset along z, as from -1 to 1 across the window."""
     return float((2 * offset + 1) / (box[0, 1] - box[0, 0]) - 1)
 
 
-@kernel
+@subroutine
 def gather(values: Floats, usable: Mask, residual: Floats, box: Array, window: Floats) -> np.uint64:
     """Copy the pixels of `box` into `window`. Returns their number, padded with unusable ones."""
     count = np.uint64(0)
@@ -47,7 +47,7 @@ def gather(values: Floats, usable: Mask, residual: Floats, box: Array, window: F
     return count
 
 
-@kernel
+@subroutine
 def profile(window: Floats, count: np.uint64, row: np.intp, centre: Floats, width: Floats) -> None:
     """Fill `row` with a Gaussian of height 1. `centre` is an offset within the window."""
     z, y, x = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2])
@@ -59,7 +59,7 @@ def profile(window: Floats, count: np.uint64, row: np.intp, centre: Floats, widt
         window[row, p] = bell(deep * dz * dz + high * dy * dy + wide * dx * dx)
 
 
-@kernel
+@subroutine
 def products(window: Floats, count: np.uint64, size: int, matrix: Floats, gradient: Floats) -> None:
     """The normal equations of MISFIT on the first `size` regressors, under WEIGHT."""
     for i in range(size):
@@ -74,7 +74,7 @@ def products(window: Floats, count: np.uint64, size: int, matrix: Floats, gradie
         matrix[i, i] = matrix[i, i] * (1 + 1e-5) + 1e-20  # above float32's rounding, so it stays definite
 
 
-@kernel
+@subroutine
 def solve(matrix: Floats, gradient: Floats, size: int, step: Floats) -> None:
     """Invert the leading block of `matrix` in place (Gauss-Jordan), and set `step` to the solution."""
     for k in range(np.uint64(size)):
