@@ -33,7 +33,7 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A function that only kernels call. Without a way in from Python, it compiles much sooner."""
+    """A function that only kernels call. Without a way in from Python, it compiles sooner."""
     return register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
