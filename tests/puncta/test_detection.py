@@ -181,3 +181,13 @@ def test_the_stan_engine_fits_the_field_beneath_the_same_spots(rng):
     assert made.positions(stan.table, scene) == pytest.approx(made.positions(builtin.table, scene), abs=0.05)
     assert not np.array_equal(stan.median, builtin.median)
     assert metrics.rmse(stan.median, scene.signal) < 0.4 * metrics.rmse(scene.image, scene.signal)
+
+
+def test_saturation_is_seen_where_the_sample_of_the_noise_has_none():
+    y, x = np.ogrid[:700, :700]
+    spot = 3000 * np.exp(-((y - 690) ** 2 + (x - 690) ** 2) / (2 * 1.6**2))
+    image = np.random.default_rng(0).poisson(100 + spot).clip(max=1023).astype(np.uint16)
+    result = detect_spots(image, kind="puncta")
+    assert next(iter(result.calibrations.values())).saturation != 1023
+    brightest = result.table.loc[result.table["amplitude"].idxmax()]
+    assert brightest["saturated"] and brightest["amplitude"] == pytest.approx(3000, rel=0.2)

@@ -49,9 +49,11 @@ class Candidates:
 
 
 def _signal(frame: Frame, calibration: Calibration) -> Signal:
-    if isinstance(frame.surveyed, Survey) and frame.surveyed.noise == frame.noise:
-        return frame.surveyed.signal
-    return Signal.of(frame, saturation_of(frame, calibration))
+    """The survey's, unless the noise or the saturation has turned out to be other than it knew."""
+    known, saturation = frame.surveyed, saturation_of(frame, calibration)
+    if isinstance(known, Survey) and known.noise == frame.noise and saturation == calibration.saturation:
+        return known.signal
+    return Signal.of(frame, saturation)
 
 
 def _screened(
