@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ..compute.arrays import Array, Floats
+from ..compute.arrays import Array, Floats, in_sds
 from ..image.lazy import as_array
 from ..result import SpotResult
 from ..scoring.count import count_intervals
 from ..settings import CountError
 from .binding import Share, log_likelihood, one_to_one, pair_shares, summarise_share
 from .pairing import Pairing, Spots, pair_points, pair_with_regions
-from .positions import in_sds
 
 _LEAST_LISTED = 0.01
 _UNKNOWN = Share(math.nan, math.nan, math.nan, math.nan)

@@ -1,21 +1,14 @@
 """The positions in a spot table and their errors, as pairing and tracking read them."""
 
-from statistics import NormalDist
-
 import numpy as np
 import pandas as pd
 
-from ..compute.arrays import Floats
+from ..compute.arrays import Floats, in_sds
 from ..image.layout import Layout
 
 
 def space_axes(layout: Layout) -> list[str]:
     return [axis for axis in layout.coordinates if axis in "zyx"]
-
-
-def in_sds(level: float) -> float:
-    """How many SDs of a normal distribution each end of its interval lies from the middle."""
-    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def position_sd(table: pd.DataFrame, layout: Layout, level: float) -> Floats:

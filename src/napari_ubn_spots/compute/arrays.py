@@ -1,5 +1,6 @@
 """Names for the types that the stages exchange, and quick quantiles."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def quantile(values: Array, share: float) -> float:
     flat = values.flatten()
     flat.partition(rank)
     return float(flat[rank])
+
+
+def in_sds(level: float) -> float:
+    """How many SDs of a normal distribution each end of its interval lies from the middle."""
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def weighted_quantiles(values: Floats, weights: Floats, shares: tuple[float, ...]) -> Floats:

@@ -1,10 +1,8 @@
 """Measure: the table of puncta in the image's units, for those that were found and those that were placed."""
 
-from statistics import NormalDist
-
 import numpy as np
 
-from ..compute.arrays import Array, Columns, Floats, Labels, Mask
+from ..compute.arrays import Array, Columns, Floats, Labels, Mask, in_sds
 from ..compute.filters import blur
 from ..compute.kernels import kernel
 from ..compute.progress import Progress
@@ -78,7 +76,7 @@ def tabulate(
     sources: Sources, chances: Floats, sizes: Array, frame: Frame, calibration: Calibration, level: float
 ) -> Columns:
     """One row for each source. `sizes` are their masks' pixel counts."""
-    normal, noise, dims = NormalDist().inv_cdf((1 + level) / 2), frame.noise, 2 + (len(frame.values) > 1)
+    normal, noise, dims = in_sds(level), frame.noise, 2 + (len(frame.values) > 1)
 
     def interval(name: str, value: Floats, sd: Floats) -> dict[str, Floats]:
         return {name: value, f"{name}_lower": value - normal * sd, f"{name}_upper": value + normal * sd}

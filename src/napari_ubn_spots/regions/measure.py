@@ -1,10 +1,8 @@
 """The spot table: measurements of the raw pixels inside each outline."""
 
-from statistics import NormalDist
-
 import numpy as np
 
-from ..compute.arrays import Columns, Floats, Labels, Mask
+from ..compute.arrays import Columns, Floats, Labels, Mask, in_sds
 from ..compute.coarse import Coarse
 from ..compute.parallel import flat_indices
 from ..compute.runs import Runs
@@ -61,7 +59,7 @@ def measure_regions(
     Without a `probability` and a `variance` of the size for each label, the outlines are taken as certain.
     """
     labels = np.ascontiguousarray(labels, np.int32)
-    count, noise, normal = int(labels.max()), frame.noise, NormalDist().inv_cdf((1 + level) / 2)
+    count, noise, normal = int(labels.max()), frame.noise, in_sds(level)
     runs, real = Runs(labels, count), np.append(0, np.ones(count) if probability is None else probability)
     coarse = Coarse.of(frame.usable, frame.steps)
     intensity = measure_intensity(

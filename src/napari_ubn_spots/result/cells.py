@@ -1,12 +1,11 @@
 """Counting spots in the cells of a label image."""
 
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..compute.arrays import Array, Mask
+from ..compute.arrays import Array, Mask, in_sds
 from ..image.layout import FrameIndex, Layout
 from ..scoring.count import count_intervals
 from ..settings import Calibration
@@ -115,7 +114,7 @@ def _molecules(
     found, bright = total(each * kept), kept | (rows["relative_brightness"].to_numpy() > 1)
     covered = total(rows["size"].to_numpy() * bright) / sizes
     crowded = covered > _CROWDED
-    normal = NormalDist().inv_cdf((1 + level) / 2)
+    normal = in_sds(level)
     # Each spot's own error, the doubt whether it is one, and the error of the unit, which all of them share.
     own = total((each * np.log(upper / each)) ** 2 * kept + normal**2 * chance * (1 - chance) * each**2)
     reach = np.sqrt(own + (normal * calibration.count_error.unit_sd * found) ** 2)

@@ -1,11 +1,9 @@
 """The credible interval of a count. An image and its cells use this one rule."""
 
-from statistics import NormalDist
-
 import numpy as np
 from scipy.special import expit, logit
 
-from ..compute.arrays import Array, Floats
+from ..compute.arrays import Array, Floats, in_sds
 from ..compute.kernels import kernel
 from ..settings import CountError
 
@@ -43,7 +41,7 @@ def count_intervals(
     and the spots that have no candidate, whose share is taken as exponential about its mean. Objects that
     are hidden under wrong outlines move the interval up, though in some images there are none.
     """
-    normal, odds = NormalDist().inv_cdf((1 + level) / 2), logit(probability)
+    normal, odds = in_sds(level), logit(probability)
 
     def total(values: Floats) -> Floats:
         return np.asarray(np.bincount(group, values, groups), float)

@@ -6,9 +6,8 @@ between them. Motion during the exposure acts as a negative error, in proportion
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute.arrays import Array, in_sds
 from ...compute.kernels import kernel
-from ..positions import in_sds
 from .spots import Spots, successive
 
 FEWEST_SPOTS = 3
